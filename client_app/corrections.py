@@ -1,0 +1,44 @@
+"""The owner's corrections in labels.csv. They override the labels in the data, which stay as is."""
+
+from collections.abc import Sequence
+from logging import WARNING
+from pathlib import Path
+
+from flwr.common import log
+
+from fpin.data.store import Samples
+from fpin.errors import FpinError
+from fpin.schema import Schema, fold
+from fpin.sheets import read_sheet
+
+FILE_NAME = "labels.csv"
+
+
+def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list[FpinError]]:
+    """The class index for each corrected sample, and an error for each row that names no class."""
+    if not (folder / FILE_NAME).exists():
+        return {}, []
+    sheet = read_sheet(folder / FILE_NAME, ["sample", "correction"])
+    classes = {fold(name): index for index, name in enumerate(schema.classes)}
+    corrections, errors = {}, []
+    cells = zip(*(sheet.texts(name, required=False) for name in ("sample", "correction")), strict=True)
+    for row, (sample, name) in enumerate(cells):
+        if fold(name) in classes:
+            corrections[sample] = classes[fold(name)]
+        elif name:
+            errors.append(sheet.error(row, f"{name!r} is not one of {', '.join(schema.classes[:30])}"))
+    return corrections, errors
+
+
+def corrected(samples: Samples, ids: Sequence[str], folder: Path, schema: Schema) -> Samples:
+    """A slip in the file is logged and skipped, since failing would cost the owner a round's pay."""
+    try:
+        corrections, errors = read_corrections(folder, schema)
+    except FpinError as error:
+        corrections, errors = {}, [error]
+    for slip in errors:
+        log(WARNING, "Correction not used: %s", slip)
+    labels = samples.labels.copy()
+    for position, sample in enumerate(ids):
+        labels[position] = corrections.get(sample, labels[position])
+    return samples.relabelled(labels)

@@ -1,0 +1,65 @@
+"""What a data owner gives `flower-supernode --node-config`."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from fpin.errors import FpinError, unknown
+from fpin.money import LARGEST_BID, to_millionths
+from fpin.plugins import load_object
+from fpin.settings import Cost, canonical
+
+
+class NodeConfig(BaseModel):
+    """A bid is `cost` + `cost-per-sample` × samples, or else what `cost-function` returns."""
+
+    model_config = ConfigDict(alias_generator=canonical, extra="forbid", frozen=True)
+
+    data: Path
+    cost: Cost | None = None
+    cost_per_sample: Cost | None = None
+    cost_function: str = ""
+    device: str = "auto"
+    state_dir: Path | None = None
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        keys = [canonical(name) for name in cls.model_fields]
+        given = {canonical(key): value for key, value in values.items()}
+        given.pop("name", None)  # Flower's examples set one; an account takes its registered name
+        if strangers := sorted(given.keys() - set(keys)):
+            raise unknown("node setting", strangers[0], keys)
+        try:
+            config = cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise FpinError(f"Node setting {first['loc'][0]}: {first['msg']}.") from None
+        if bool(config.cost_function) == (config.cost is not None or config.cost_per_sample is not None):
+            raise FpinError("A node needs either cost and/or cost-per-sample, or cost-function.")
+        return config
+
+    @property
+    def source(self) -> str:
+        return str(self.data.expanduser().resolve())
+
+    @property
+    def folder(self) -> Path:
+        """Where receipts and corrections live; by default one place per data path."""
+        digest = hashlib.sha256(self.source.encode()).hexdigest()[:8]
+        return (self.state_dir or Path(f"~/.fpin/{self.data.stem}-{digest}")).expanduser()
+
+    def bid(self, round: int, samples: int) -> int | None:
+        price = (self.cost or 0) + (self.cost_per_sample or 0) * samples
+        if self.cost_function:
+            file, _, name = self.cost_function.rpartition(":")
+            path = Path(file).expanduser()
+            reference = (f"{path.stem}:{name}", str(path.resolve().parent))
+            function = load_object(*reference) if path.suffix == ".py" else load_object(self.cost_function)
+            if (price := function(round=round, samples=samples)) is None:
+                return None
+        if not 0 <= price <= LARGEST_BID:
+            raise FpinError(f"The node's cost is {price!r}, but must be from 0 to {LARGEST_BID:g}.")
+        return to_millionths(price)

@@ -1,0 +1,151 @@
+"""Where a node's data, price and receipts come from: its owner, or the simulation."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+from client_app.corrections import FILE_NAME as CORRECTIONS
+from client_app.corrections import corrected
+from client_app.node_config import NodeConfig
+from client_app.receipts import ReceiptBook
+from fpin.data.sources import open_store
+from fpin.data.store import Samples, Store
+from fpin.files import write_whole
+from fpin.messages import Request, Survey, TrainReply
+from fpin.run_folder import NODES
+from fpin.schema import Schema
+from fpin.settings import Settings
+from fpin.simulation.behaviours import behaviour_of
+from fpin.simulation.world import world_for
+
+if TYPE_CHECKING:
+    from fpin.learning.learner import Learner
+
+LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
+
+
+class Site(ABC):
+    settings: Settings
+    store: Store
+    folder: Path
+    book: ReceiptBook
+    size: int
+
+    @abstractmethod
+    def bid(self, request: Request) -> int | None: ...
+
+    @abstractmethod
+    def stored(self, schema: Schema, round: int) -> Samples:
+        """The training samples, with the labels that are in the data."""
+
+    @abstractmethod
+    def held_out(self, schema: Schema) -> Samples: ...
+
+    def ids(self, samples: Samples) -> list[str]:
+        return self.store.ids(samples.rows)
+
+    def training(self, learner: "Learner", round: int) -> Samples:
+        samples = self.stored(learner.schema, round)
+        if not (self.folder / CORRECTIONS).exists():
+            return samples
+        return corrected(samples, self.ids(samples), self.folder, learner.schema)
+
+    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
+        train()
+
+    def tell_training(self, reply: TrainReply) -> TrainReply:
+        return reply
+
+    def tell_survey(self, survey: Survey) -> Survey:
+        return survey
+
+    def remember(self, learner: "Learner") -> None:  # noqa: B027
+        """Called with each global model that arrives."""
+
+
+class OwnSite(Site):
+    def __init__(self, config: NodeConfig, settings: Settings, hold_out: bool) -> None:
+        self.config, self.hold_out, self.folder = config, hold_out, config.folder
+        self.settings = settings.changed({"device": config.device, "data-dir": ""})
+        self.book = ReceiptBook(self.folder)
+
+    @cached_property
+    def store(self) -> Store:  # type: ignore[override]
+        return open_store(self.config.source, self.settings)
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.store.manifest.training_samples(self.hold_out)
+
+    def bid(self, request: Request) -> int | None:
+        return self.config.bid(request.round, self.size)
+
+    def stored(self, schema: Schema, round: int) -> Samples:
+        return self.store.split(schema, self.hold_out)[0]
+
+    def held_out(self, schema: Schema) -> Samples:
+        return self.store.split(schema, self.hold_out)[1]
+
+    def remember(self, learner: "Learner") -> None:
+        """Keep what `fpin labels` needs to work with no server."""
+        from fpin.learning.learner import model_bytes
+
+        run = {
+            "version": 1,
+            "node": {"data": self.config.source, "cost": 0, "device": self.config.device},
+            "settings": self.settings.model_dump(),
+            "schema": learner.schema.model_dump(),
+            "hold_out": self.hold_out,
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self.folder / LAST_MODEL, model_bytes(learner.weights()))
+        write_whole(self.folder / LAST_RUN, json.dumps(run))
+
+    @classmethod
+    def recall(cls, folder: Path) -> tuple[Self, Schema]:
+        run: dict[str, Any] = json.loads((folder / LAST_RUN).read_bytes())
+        config = NodeConfig.parse({**run["node"], "state-dir": folder})
+        site = cls(config, Settings.parse(run["settings"]), run["hold_out"])
+        return site, Schema.model_validate(run["schema"])
+
+
+class SimulatedSite(Site):
+    def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
+        self.world, self.client = world_for(settings), client
+        self.settings, self.store = settings, self.world.store
+        self.folder = run_folder / NODES / f"_{quote(self.world.accounts[client])}"
+        # The ledger is on the same disk and can issue the receipts again, so they need no sync.
+        self.book = ReceiptBook(run_folder / NODES, durable=False)
+        self.size = len(self.world.positions[client])
+        self.conduct = behaviour_of(self.world, client)
+
+    def bid(self, request: Request) -> int | None:
+        return self.conduct.bid(lambda: self.book.of(request.run, request.account))
+
+    def stored(self, schema: Schema, round: int) -> Samples:
+        shard = self.world.shard(self.client)
+        return shard.samples.relabelled(self.conduct.stored_labels(shard, round))
+
+    def held_out(self, schema: Schema) -> Samples:
+        return self.world.test.take(slice(0))  # the server has the test set
+
+    def ids(self, samples: Samples) -> list[str]:
+        return self.store.ids(self.world.train.rows[self.world.positions[self.client]])
+
+    def training(self, learner: "Learner", round: int) -> Samples:
+        samples = super().training(learner, round)
+        shown = self.conduct.shown_labels(samples.labels, lambda: learner.logits(samples))
+        return samples.relabelled(shown)
+
+    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
+        self.conduct.work(learner, train, seed)
+
+    def tell_training(self, reply: TrainReply) -> TrainReply:
+        return self.conduct.tell_training(reply)
+
+    def tell_survey(self, survey: Survey) -> Survey:
+        return self.conduct.tell_survey(survey)

@@ -1,0 +1,27 @@
+"""The error that a user can put right."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class FpinError(Exception):
+    """Its message names the cause; commands print it alone and exit with status 2."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> FpinError:
+    """An error that suggests the nearest known name, or lists them if they are few."""
+    names = list(known)
+    if close := get_close_matches(name.lower(), names, n=1):
+        hint = f" Did you mean {close[0]!r}?"
+    else:
+        hint = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
+    return FpinError(f"Unknown {kind} {name!r}.{hint}")
+
+
+def look_up(kind: str, name: str, registry: Mapping[str, T]) -> T:
+    if name not in registry:
+        raise unknown(kind, name, registry)
+    return registry[name]

@@ -1,0 +1,199 @@
+"""One model on one device, reused for every client and round that a process handles."""
+
+import io
+import math
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.optim.sgd import sgd
+
+from fpin.data.store import Samples
+from fpin.errors import FpinError
+from fpin.learning.task import load_task
+from fpin.schema import Schema
+from fpin.seeds import derive
+from fpin.settings import Settings
+from fpin.weights import Weights
+from mechanism.arrays import Floats
+from mechanism.labels import losses
+
+RESIDENT_BYTES = 2**29  # a client with more than this is read from disk a batch at a time
+_INFERENCE_BATCH = 128
+
+Feed = Callable[[np.ndarray, Tensor], Tensor]
+
+
+class Learner:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self.settings, self.schema = settings, schema
+        self.device = choose_device(settings.device)
+        self.task = load_task(settings)
+        with self.seeded(derive(settings.seed, "model")):
+            self.model = self.task.build_model(schema)
+        self.model.to(self.device)
+        for module in self.model.modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+        self.trainable = [name for name, p in self.model.named_parameters() if p.requires_grad]
+        self._state = self.model.state_dict()
+        self._fresh = self.weights()
+
+    def weights(self) -> Weights:
+        return {name: value.cpu().numpy().copy() for name, value in self._state.items()}
+
+    def load(self, weights: Weights) -> None:
+        for name, value in self._state.items():
+            value.copy_(torch.from_numpy(weights[name]))
+
+    def starting_weights(self) -> Weights:
+        """The seeded model, or the `weights` file; a head for other classes starts afresh."""
+        if not (path := self.settings.weights):
+            return self._fresh
+        given = read_model(Path(path))
+        head = self.trainable[-1].rpartition(".")[0]
+        start = dict(self._fresh)
+        for name, fresh in self._fresh.items():
+            if name in given and given[name].shape == fresh.shape:
+                if not np.isfinite(given[name]).all():
+                    raise FpinError(f"{path} holds NaN or infinity in {name!r}.")
+                start[name] = given[name].astype(fresh.dtype)
+            elif name.rpartition(".")[0] != head and fresh.dtype.kind == "f":
+                raise FpinError(f"{path} does not fit the model: no {name!r} of {fresh.shape}.")
+        return start
+
+    def check_fit(self, dtype: np.dtype) -> None:
+        """Find a model that does not suit the data now, rather than in every client."""
+        blank = np.zeros((2, *self.schema.shape), dtype)
+        try:
+            shape = self.logits(Samples(blank, np.arange(2), np.arange(2))).shape
+        except (RuntimeError, AssertionError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise FpinError(f"The model cannot take samples of {self.schema.shape}: {reason}") from None
+        if shape != (2, len(self.schema.classes)):
+            raise FpinError(f"The model gives {shape[1:]} outputs for {len(self.schema.classes)} classes.")
+
+    def logits(self, samples: Samples) -> Floats:
+        self.model.eval()
+        with torch.inference_mode(), self._precision():
+            outputs = [
+                self.model(self._inputs(samples, slice(start, start + _INFERENCE_BATCH))).float()
+                for start in range(0, len(samples), _INFERENCE_BATCH)
+            ]
+        return torch.cat(outputs).cpu().numpy().astype(np.float64)
+
+    def score(self, samples: Samples) -> tuple[int, float]:
+        """How many of `samples` the model gets right, and the sum of its losses."""
+        if not len(samples):
+            return 0, 0.0
+        logits = self.logits(samples)
+        correct = (logits.argmax(axis=1) == samples.labels).sum()
+        return int(correct), float(losses(logits, samples.labels).sum())
+
+    def fit(self, samples: Samples, targets: np.ndarray, round: int, seed: int) -> None:
+        """One round of SGD towards `targets`: a class index or class probabilities per sample."""
+        settings = self.settings
+        rate = settings.learning_rate * settings.lr_decay ** (round - 1)
+        goals = torch.as_tensor(targets, dtype=torch.long if targets.ndim == 1 else torch.float32)
+        goals, feed = goals.to(self.device), self._feed(samples)
+        parameters = [p for p in self.model.parameters() if p.requires_grad]
+        velocities: list[Tensor | None] = [torch.zeros_like(p) for p in parameters]
+        self.model.train()
+        if len(samples) == 1:  # one sample has no batch statistics
+            for module in self.model.modules():
+                module.training &= not hasattr(module, "running_mean")
+        with self.seeded(seed):
+            for rows, on_device in self._batches(len(samples), np.random.default_rng(seed)):
+                with self._precision():
+                    loss = cross_entropy(self.model(feed(rows, on_device)), goals[on_device])
+                slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+                with torch.no_grad():  # the optimiser class would import torch's compiler
+                    sgd(
+                        [*parameters],
+                        list(slopes),
+                        velocities,
+                        foreach=True,
+                        lr=rate,
+                        momentum=settings.momentum,
+                        weight_decay=0,
+                        dampening=0,
+                        nesterov=False,
+                        maximize=False,
+                    )
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Torch's own draws, dropout's among them, come from `seed` and disturb nobody else's."""
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus):
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu.index].manual_seed(seed)
+            yield
+
+    def _batches(self, count: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Batches of even size: a small last one would end each round on its noisiest step.
+
+        None has a single sample if that can be helped, since batch norm cannot take it.
+        """
+        cuts = max(min(math.ceil(count / self.settings.batch_size), count // 2), 1)
+        for _ in range(self.settings.local_epochs):
+            order = rng.permutation(count)
+            on_device = torch.from_numpy(order).to(self.device)
+            yield from zip(np.array_split(order, cuts), on_device.tensor_split(cuts), strict=True)
+
+    def _feed(self, samples: Samples) -> Feed:
+        if len(samples) * math.prod(self.schema.shape) * 4 > RESIDENT_BYTES:
+            return lambda rows, _: self._inputs(samples, rows)
+        resident = self._inputs(samples, slice(None))
+        return lambda _, rows: resident[rows]
+
+    def _inputs(self, samples: Samples, positions: slice | np.ndarray) -> Tensor:
+        stored = torch.from_numpy(samples.read(positions)).to(self.device)
+        return self.task.prepare(stored, self.schema)
+
+    def _precision(self) -> AbstractContextManager[object]:
+        mixed = self.settings.precision == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)
+
+
+@lru_cache(maxsize=1)
+def learner_for(settings: Settings, schema: Schema) -> Learner:
+    return Learner(settings, schema)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) < torch.cuda.device_count():
+        torch.backends.cudnn.deterministic = True
+        return torch.device("cuda", device.index or 0)
+    if device.type == "cpu" or (device.type == "mps" and torch.backends.mps.is_available()):
+        return device
+    raise FpinError(f"device = {name!r}, but this machine has no such device. Try 'auto'.")
+
+
+def model_bytes(weights: Weights) -> bytes:
+    """A state dict as `torch.save` writes it; equal weights give equal bytes."""
+    buffer = io.BytesIO()
+    torch.save({name: torch.from_numpy(array.copy()) for name, array in weights.items()}, buffer)
+    return buffer.getvalue()
+
+
+def read_model(path: Path) -> Weights:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise FpinError(f"Cannot read {path}: {error.strerror}.") from None
+    except (RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
+        state = None
+    if not (isinstance(state, Mapping) and all(isinstance(v, Tensor) for v in state.values())):
+        raise FpinError(f"{path} is not a state dict: torch.save(model.state_dict(), path).")
+    return {name: value.detach().numpy() for name, value in state.items()}

@@ -1,0 +1,1 @@
+"""The books: every bid, award and payment of a run, in SQLite."""

@@ -1,0 +1,58 @@
+"""From a round's recorded bids to its awards and payments.
+
+The server, `--verify` and the audit all go through here, so they cannot disagree.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fpin.ledger.entries import AUCTION, POSTED, TRIAL, Award, Bid, Terms
+from fpin.money import UNIT
+from mechanism import affordable, personal_thetas, rank
+from mechanism.pricing import PRICING_RULES
+
+
+class Auction:
+    """`bids` come in account order, which is how ties are broken."""
+
+    def __init__(self, terms: Terms, bids: Sequence[Bid]) -> None:
+        self.terms, self.bids = terms, bids
+        self.entered = [bid for bid in bids if bid.standing == AUCTION]
+        self.ranking = rank(
+            [bid.score for bid in self.entered],
+            [bid.bid for bid in self.entered],
+            terms.seats,
+            [bid.ceiling for bid in self.entered],
+            bids_count=terms.bids_count,
+        )
+        self.winners = [self.entered[index] for index in self.ranking.winners]
+        self._rule = PRICING_RULES[terms.pricing]
+        most = self._rule.most(self.ranking, terms.theta * UNIT)
+        trials = [
+            Award(terms.round, account, bid, bid if standing == TRIAL else ceiling, True)
+            for _, account, bid, _, _, ceiling, standing in bids
+            if standing in (TRIAL, POSTED) and bid <= ceiling
+        ]
+        # The budget goes to trials first, cheapest first; then to the winners, best first.
+        self.wanted = sorted(trials, key=lambda award: award.reserved) + [
+            Award(terms.round, bid.account, bid.bid, round(price), False)
+            for bid, price in zip(self.winners, most.tolist(), strict=True)
+        ]
+        fitting = len(self.wanted)
+        if terms.available is not None:
+            fitting = affordable((award.reserved for award in self.wanted), terms.available)
+        self.awards = sorted(self.wanted[:fitting])
+
+    def prices(self, noise_scores: Mapping[str, float]) -> dict[str, int]:
+        """The pay of each award that delivered; `noise_scores` has exactly those accounts."""
+        theta = self.terms.theta * UNIT
+        personal = dict(zip(noise_scores, personal_thetas(theta, [*noise_scores.values()]), strict=True))
+        thetas = np.array([personal.get(bid.account, theta) for bid in self.winners])
+        prices = self._rule.price(self.ranking, thetas).tolist()
+        due = {bid.account: round(price) for bid, price in zip(self.winners, prices, strict=True)}
+        return {
+            award.account: min(due.get(award.account, award.reserved), award.reserved)
+            for award in self.awards
+            if award.account in noise_scores
+        }

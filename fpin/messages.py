@@ -1,0 +1,121 @@
+"""What the server and a node say to each other: one JSON body, and at most one model."""
+
+from typing import Annotated, Literal, TypeVar
+
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from fpin.ledger.entries import Receipt
+from fpin.money import LARGEST_BID, to_millionths
+from fpin.schema import Manifest, Schema
+from fpin.weights import Weights
+
+DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = "query.describe", "query.bid", "query.settle", "train", "evaluate"
+
+# Error codes of our own, above Flower's.
+NODE_FAILED = 100  # the cause stays in the node's log
+SIMULATION_FAILED = 101  # a simulated node is the user's own process, so it gives the cause
+
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Sum = Annotated[float, Field(ge=0)]
+
+
+class Seat(BaseModel):
+    """Which simulated client a message is for. Any simulated node can play any client."""
+
+    client: int
+    run_folder: str
+
+
+class Request(BaseModel):
+    protocol: Literal[1] = 1
+    token: str
+    run: str
+    round: int
+    account: str
+    settings: str
+    hold_out: bool
+    seat: Seat | None = None
+    receipts: list[Receipt] = []
+    data_schema: Schema | None = None
+    recipe: str = "plain"
+    survey: bool = False
+
+
+class Reply(BaseModel):
+    """Every reply echoes the token that was sent to its node alone."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+    token: str
+    round: int
+
+
+class Description(Reply):
+    manifest: Manifest
+
+
+class Settlement(Reply):
+    """How many of its receipts the node now holds without a gap; None if it was sent none."""
+
+    receipts_held: Count | None
+
+
+class BidReply(Settlement):
+    """`bid` is in millionths, or None to sit the round out."""
+
+    bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
+    samples: Count
+
+
+class TrainReply(Reply):
+    """|D|, Σ loss and |D|·√(mean loss²), under the returned model and the stored labels."""
+
+    samples: Count
+    loss_sum: Sum
+    importance: Sum
+
+
+class Survey(BaseModel):
+    """The global model's view of a node's training labels.
+
+    `noise_rate` is the share estimated to be wrong, and `disagreements` the number that are not
+    the model's first choice.
+    """
+
+    model_config = Reply.model_config
+
+    samples: Annotated[int, Field(ge=1, le=10**9)]
+    noise_rate: Annotated[float, Field(ge=0, le=1)]
+    disagreements: Count
+
+
+class EvaluateReply(Reply):
+    """The global model on the node's held-out samples, and the survey if one was asked for."""
+
+    samples: Count
+    correct: Count
+    loss_sum: Sum
+    survey: Survey | None
+
+
+R = TypeVar("R", bound=Reply)
+
+
+def pack(body: BaseModel, model: ArrayRecord | None = None) -> RecordDict:
+    content = RecordDict({"body": ConfigRecord({"json": body.model_dump_json()})})
+    if model is not None:
+        content["model"] = model
+    return content
+
+
+def request_in(content: RecordDict) -> Request:
+    return Request.model_validate_json(str(content.config_records["body"]["json"]))
+
+
+def to_record(weights: Weights) -> ArrayRecord:
+    return ArrayRecord({name: Array(array) for name, array in weights.items()})
+
+
+def to_weights(record: ArrayRecord) -> Weights:
+    return {name: array.numpy() for name, array in record.items()}

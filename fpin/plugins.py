@@ -1,0 +1,52 @@
+"""Users' own tasks, policies, recipes and cost functions, named as `module:object`."""
+
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fpin.errors import FpinError, look_up
+
+T = TypeVar("T")
+
+
+def source_of(reference: str, folder: str = "") -> Path:
+    """The file that defines `reference`, found without running it.
+
+    `folder`, or else the working directory, is searched after the installed packages.
+    """
+    module, _, name = reference.partition(":")
+    if not (module and name):
+        raise FpinError(f"{reference!r} must have the form module:object.")
+    if (place := folder or str(Path.cwd())) not in sys.path:
+        sys.path.append(place)
+    try:
+        spec = find_spec(module)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None or spec.origin is None:
+        raise FpinError(f"No module {module!r} for {reference!r}: not installed, nor in {place}.")
+    return Path(spec.origin)
+
+
+def load_object(reference: str, folder: str = "") -> Any:
+    source = source_of(reference, folder)
+    module, _, name = reference.partition(":")
+    loaded = import_module(module)
+    if not hasattr(loaded, name):
+        raise FpinError(f"{source} defines no {name!r}.")
+    return getattr(loaded, name)
+
+
+def load_class(
+    reference: str, base: type[T], registry: Mapping[str, type[T]], folder: str = ""
+) -> type[T]:
+    """A built-in subclass of `base` by its name, or the user's own."""
+    if ":" not in reference and registry:
+        return look_up(base.__name__.lower(), reference, registry)
+    found = load_object(reference, folder)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise FpinError(f"{reference!r} must be a subclass of {base.__name__}.")
+    return found

@@ -1,0 +1,1 @@
+"""The `fpin` command, the local engine and the experiments."""

@@ -1,0 +1,63 @@
+"""What a model's outputs say about a set of labels."""
+
+import numpy as np
+
+from mechanism.arrays import Floats, Indices
+
+HIGHEST_NOISE_RATE = 0.95
+
+
+def softmax(logits: Floats) -> Floats:
+    exponentials: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    exponentials /= exponentials.sum(axis=1, keepdims=True)
+    return exponentials
+
+
+def losses(logits: Floats, labels: Indices) -> Floats:
+    """Each sample's cross-entropy."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels])
+
+
+def posteriors(probabilities: Floats, labels: Indices, noise_rate: float) -> Floats:
+    """P(true class | sample, stored label), if a wrong label is any other class alike.
+
+    A label is never taken as evidence against itself, however high the rate.
+    """
+    classes = probabilities.shape[1]
+    rate = min(noise_rate, 1 - 1 / classes)
+    likelihoods = np.full(probabilities.shape, rate / (classes - 1))
+    likelihoods[np.arange(len(labels)), labels] = 1 - rate
+    joint: Floats = probabilities * likelihoods
+    joint /= joint.sum(axis=1, keepdims=True)
+    return joint
+
+
+def implied_sharpness(logits: Floats) -> float:
+    """The factor that would calibrate `logits`, judged from their shape and from no label.
+
+    If logits scatter by σ and the true class's stands μ higher, the right factor is μ / σ².
+    Expectation-maximisation finds both. A model trained on noisy labels can rank well and still
+    be timid, and only this tells its timidity from real doubt.
+    """
+    classes = logits.shape[1]
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    energy = np.square(centred).sum(axis=1).mean()
+    if energy == 0:
+        return 1.0
+    sharpness = 10 / np.sqrt(energy)
+    for _ in range(10):
+        lift = (softmax(sharpness * centred) * centred).sum(axis=1).mean() * classes / (classes - 1)
+        scatter = (energy - lift**2 * (classes - 1) / classes) / (classes - 1)
+        sharpness = lift / max(scatter, energy / classes / 100)
+    return float(sharpness)
+
+
+def unlikely_mass(probabilities: Floats) -> float:
+    """The noise rate that a model's doubt implies: what it gives its less likely half of classes.
+
+    A model fitted to labels flipped at rate η gives every wrong class at least η / (C − 1).
+    """
+    classes = probabilities.shape[1]
+    half = np.sort(probabilities, axis=1)[:, : classes // 2]
+    return float(half.mean() * (classes - 1))

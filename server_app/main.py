@@ -1,0 +1,55 @@
+"""The ServerApp that `flwr run` starts."""
+
+from logging import ERROR, INFO
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.common import log
+from flwr.serverapp import Grid, ServerApp
+
+from fpin.errors import FpinError
+from fpin.ledger.entries import Round
+from fpin.money import show
+from fpin.run_folder import settings_to_resume
+from fpin.settings import Settings, paths_in
+from fpin.settings_file import LAUNCH_KEYS
+from server_app.run import federation_run
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    try:
+        _serve(grid, context)
+    except FpinError as error:
+        log(ERROR, "fpin: %s", error)
+        raise FpinError(f"fpin: {error}") from None
+
+
+def _serve(grid: Grid, context: Context) -> None:
+    resume = context.run_config.get("resume", False)
+    if not isinstance(resume, bool):
+        raise FpinError(f"resume must be true or false, without quotes, not {resume!r}.")
+    out = Path(str(context.run_config.get("out") or f"runs/{context.run_id}")).expanduser().resolve()
+    given = grid.run.override_config if resume else context.run_config
+    values = {key: value for key, value in given.items() if key not in LAUNCH_KEYS}
+    for key, path in paths_in(values).items():
+        if not path.is_absolute():
+            raise FpinError(
+                f"{key} = {str(path)!r} is neither built in nor an absolute path, and Flower runs "
+                "the app in another folder. Give an absolute path, or use: fpin run --link NAME"
+            )
+        values[key] = str(path)
+    settings = settings_to_resume(out, values) if resume else Settings.parse(values)
+    log(INFO, "Run folder: %s", out)
+    with federation_run(grid, settings, out, resume=resume, on_round=_log_round) as strategy:
+        strategy.summary()
+        strategy.start(grid)
+    ending = "The budget is spent" if strategy.out_of_budget else "Finished"
+    log(INFO, "%s. The report is %s", ending, out / "report.html")
+
+
+def _log_round(entry: Round) -> None:
+    accuracy = "" if entry.accuracy is None else f", accuracy {entry.accuracy:.1%}"
+    log(INFO, "Round %d: %s spent%s", entry.round, show(entry.spent), accuracy)

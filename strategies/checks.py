@@ -1,0 +1,96 @@
+"""What makes a reply unusable. No reason quotes a node's own words."""
+
+import io
+import math
+from tokenize import TokenError
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import ValidationError
+
+from fpin.messages import Description, EvaluateReply, R, TrainReply
+from fpin.weights import Weights
+
+LARGEST_BODY, LARGEST_DESCRIPTION = 2**12, 2**23  # characters
+LARGEST_ARRAY_HEADER = 1024  # bytes
+LARGEST_MEAN_LOSS = 1e4
+LARGEST_PARAMETER, LARGEST_STATISTIC = 1e6, 1e12
+DIVERGED = "the model holds NaN, infinity or a huge value"
+IMPOSSIBLE_LOSSES = "the losses are huge or impossible"
+
+
+class Unusable(Exception):
+    """Its message goes into the ledger as the reason."""
+
+
+def read_body(content: RecordDict, kind: type[R], token: str, round: int) -> R:
+    records = {"body", "model"} if kind is TrainReply else {"body"}
+    body = content.get("body")
+    if set(content) != records or not isinstance(body, ConfigRecord) or set(body) != {"json"}:
+        raise Unusable("the reply has missing or extra parts")
+    if not isinstance(text := body["json"], str):
+        raise Unusable("the reply is not JSON")
+    if len(text) > (LARGEST_DESCRIPTION if kind is Description else LARGEST_BODY):
+        raise Unusable("the reply is too large")
+    try:
+        reply = kind.model_validate_json(text)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"][:1]
+        field = f" {place[0]}" if place and place[0] in kind.model_fields else " fields"
+        raise Unusable(f"the reply has missing or invalid{field}") from None
+    if reply.token != token:
+        raise Unusable("the reply does not echo the node's token")
+    if reply.round != round:
+        raise Unusable("the reply is for another round")
+    return reply
+
+
+def read_weights(content: RecordDict, like: Weights, trainable: list[str]) -> Weights:
+    record = content.get("model")
+    if not isinstance(record, ArrayRecord) or set(record) != set(like):
+        raise Unusable("the model has missing or extra arrays")
+    weights = {name: _read_array(record[name], array) for name, array in like.items()}
+    for name, array in weights.items():
+        limit = LARGEST_PARAMETER if name in trainable else LARGEST_STATISTIC
+        # A model may hold larger constants of its own, such as an attention mask of -inf.
+        if array.size and not -limit <= float(array.min()) <= float(array.max()) <= limit:
+            if not np.array_equal(array, like[name]):
+                raise Unusable(DIVERGED)
+        if name.endswith(("running_var", "num_batches_tracked")) and (array < 0).any():
+            raise Unusable("the model has a negative batch-norm variance or count")
+    return weights
+
+
+def _read_array(array: Array, like: np.ndarray) -> np.ndarray:
+    """Judge the bytes by their own header: Flower trusts neither it nor the declared shape."""
+    if len(array.data) > like.nbytes + LARGEST_ARRAY_HEADER:
+        raise Unusable("the model is too large")
+    stream = io.BytesIO(array.data)
+    try:
+        np.lib.format.read_magic(stream)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    except (ValueError, TypeError, SyntaxError, TokenError, RecursionError):
+        raise Unusable("the model cannot be decoded") from None
+    if (shape, dtype, len(array.data) - stream.tell()) != (like.shape, like.dtype, like.nbytes):
+        raise Unusable("the model has a wrong shape or type")
+    values = np.frombuffer(array.data, dtype, offset=stream.tell())
+    return values.reshape(shape, order="F" if fortran else "C").copy()
+
+
+def check_training(reply: TrainReply, samples_bid: int) -> None:
+    if reply.samples != samples_bid:
+        raise Unusable("the number of samples differs from the bid's")
+    # For losses of zero or more, Σ loss ≤ |D|·√(mean loss²) ≤ √|D|·Σ loss.
+    low, high = reply.loss_sum * 0.999 - 1e-9, reply.loss_sum * math.sqrt(reply.samples) * 1.001
+    if reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples or not low <= reply.importance <= high:
+        raise Unusable(IMPOSSIBLE_LOSSES)
+
+
+def check_evaluation(reply: EvaluateReply, most_samples: int) -> None:
+    survey = reply.survey
+    if (
+        not reply.correct <= reply.samples <= most_samples
+        or reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples
+        or (survey and not survey.disagreements <= survey.samples <= most_samples)
+    ):
+        raise Unusable("the evaluation is impossible")

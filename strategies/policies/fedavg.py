@@ -1,0 +1,10 @@
+"""FedAvg (McMahan et al., 2017): winners at random, averaged by size."""
+
+from strategies.policy import Call, Offer, Policy
+
+
+class FedAvg(Policy):
+    bids_count = False
+
+    def offer(self, call: Call) -> Offer:
+        return Offer(self.luck(call))

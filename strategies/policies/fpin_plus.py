@@ -1,0 +1,109 @@
+"""fpin-plus: threshold prices on scores that no bid enters. docs/guarantees.md has the proofs.
+
+Every few rounds each node reports what the global model makes of its labels. All are asked at
+once, whether they win or not, so no bid decides when a client is measured. With a validation set
+the server measures instead, on the models that come back from recurring paid trials.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from fpin.messages import Survey
+from fpin.seeds import derive
+from fpin.weights import Share, Weights
+from mechanism import quality
+from mechanism.labels import HIGHEST_NOISE_RATE, softmax, unlikely_mass
+from strategies.policy import Call, Offer, Policy, Update
+
+WARM_UP = 3  # rounds before the global model is fit to judge labels
+EARLY_SURVEYS, SURVEY_EVERY = (2, 4, 7), 5
+TRIAL_EVERY = 20
+
+
+class FpinPlus(Policy):
+    pricing = "critical"
+    fixed_seats = True
+
+    class State(BaseModel):
+        noise: dict[str, float] = {}
+        novelty: dict[str, float | None] = {}  # None: asked, and did not answer
+
+    state: State
+
+    def offer(self, call: Call) -> Offer:
+        qualities = self._qualities(call.accounts)
+        scores = quality.quality_scores(qualities, call.samples, self.luck(call))
+        if self._is_trial(call.round):
+            price = self.settings.trial_price or self.settings.max_bid / 2
+            return Offer(scores, trials=set(call.accounts), trial_price=price)
+        unrated = {account for account in call.accounts if self.state.novelty.get(account) is None}
+        if len(unrated) == len(call.accounts):
+            unrated = set()
+        return Offer(scores, quality.quality_ceilings(qualities), unrated=unrated)
+
+    def recipe(self, round: int, account: str) -> str:
+        return "plain" if round <= WARM_UP or self._is_trial(round) else "repair"
+
+    def refuse(self, start: Weights, weights: Weights) -> str | None:
+        changes = (weights[name] - start[name] for name in self.setup.learner.trainable)
+        return None if quality.looks_trained(changes) else "the model shows no sign of training"
+
+    def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
+        if self._is_trial(round):
+            self._measure(round, start, updates)
+        qualities = self._qualities([update.account for update in updates]).tolist()
+        return [update.samples * each for update, each in zip(updates, qualities, strict=True)]
+
+    def to_survey(self, call: Call) -> Collection[str]:
+        late = call.round > EARLY_SURVEYS[-1]
+        if call.round in EARLY_SURVEYS or (late and call.round % SURVEY_EVERY == 0):
+            return call.accounts
+        newcomers = [account for account in call.accounts if account not in self.state.novelty]
+        return newcomers if self.state.novelty else ()
+
+    def surveyed(self, surveys: Mapping[str, Survey | None]) -> None:
+        self.state.novelty |= dict.fromkeys(surveys)
+        if not (answers := {account: each for account, each in surveys.items() if each}):
+            return
+        rows = [(each.disagreements, each.samples, each.noise_rate) for each in answers.values()]
+        disagreements, samples, rates = np.array(rows).T
+        novelties = quality.novelties(disagreements, samples, rates)
+        self.state.novelty |= zip(answers, novelties.tolist(), strict=True)
+        if self.setup.validation is None:
+            self.state.noise |= zip(answers, rates.clip(0, HIGHEST_NOISE_RATE).tolist(), strict=True)
+
+    def estimated_noise(self) -> Mapping[str, float]:
+        return self.state.noise
+
+    def _qualities(self, accounts: Sequence[str]) -> np.ndarray:
+        """A client not yet measured counts as the worst, so avoiding measurement gains nothing."""
+        worst = max(self.state.noise.values(), default=0.0)
+        noise = np.array([self.state.noise.get(account, worst) for account in accounts])
+        novelties = [self.state.novelty.get(account) for account in accounts]
+        novelty = np.array([1.0 if each is None else each for each in novelties])
+        return np.asarray(np.maximum((1 - noise) * novelty, quality.LOWEST_QUALITY))
+
+    def _is_trial(self, round: int) -> bool:
+        return self.setup.validation is not None and round % TRIAL_EVERY == WARM_UP + 1
+
+    def _measure(self, round: int, start: Weights, updates: Sequence[Update]) -> None:
+        """Compare the trial models' doubt with that of one trained here on chance labels."""
+        learner, validation = self.setup.learner, self.setup.validation
+        assert validation is not None
+        classes, half = len(learner.schema.classes), (len(validation) + 1) // 2
+
+        def doubt(weights: Weights, samples: slice = slice(None)) -> float:
+            learner.load(weights)
+            return unlikely_mass(softmax(learner.logits(validation.take(samples))))
+
+        size = min(int(np.median([update.samples for update in updates])), 10 * len(validation))
+        learner.load(start)
+        chance = np.full((size, classes), 1 / classes)
+        seed = derive(self.setup.seed, "chance", round)
+        learner.fit(validation.take(np.arange(size) % half), chance, round, seed)
+        of_chance = doubt(learner.weights(), slice(-half, None))
+        doubts = np.nan_to_num([doubt(update.weights()) for update in updates], nan=1.0)
+        rates = quality.rates_from_doubt(doubts, of_chance, classes).tolist()
+        self.state.noise = dict(zip((update.account for update in updates), rates, strict=True))

@@ -1,0 +1,139 @@
+"""What a method has to say: whom to select, how they train, and how to weigh their models."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel
+
+from fpin.data.store import Samples
+from fpin.learning.learner import Learner
+from fpin.messages import Survey
+from fpin.seeds import Seed, uniforms
+from fpin.settings import Settings
+from fpin.weights import Share, Weights
+from mechanism.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a policy is given. `planned_rounds` stays as it was if a run is extended."""
+
+    settings: Settings
+    seed: Seed
+    planned_rounds: int
+    learner: Learner
+    validation: Samples | None
+
+
+@dataclass(frozen=True)
+class Call:
+    """A round's bidders, in account order, with their bids and their numbers of samples."""
+
+    round: int
+    accounts: Sequence[str]
+    bids: Floats
+    samples: Floats
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A score per bidder, and optionally each one's ceiling as a share of `max-bid`.
+
+    `trials` train outside the auction, for their bid, or for `trial_price` if one is posted.
+    The `unrated` sit the round out.
+    """
+
+    scores: ArrayLike
+    ceilings: ArrayLike = 1.0
+    trials: Collection[str] = ()
+    trial_price: float | None = None
+    unrated: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Update:
+    """A checked reply. `weights()` may read from disk: do not keep many results at once."""
+
+    account: str
+    samples: int
+    loss_sum: float
+    importance: float
+    weights: Callable[[], Weights]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    update: Update
+    noise_score: float
+    utility: float
+
+
+class Policy(ABC):
+    """Subclass this and write `offer`; the other steps default to FedAvg's.
+
+    Whatever must outlast a round goes in `self.state`, an instance of the class's own `State`,
+    or in `self.arrays`. Both are saved with each round's payments. `offer`, `recipe` and `refuse`
+    must change neither, because a resumed round does not call them all again.
+    """
+
+    class State(BaseModel):
+        pass
+
+    pricing: ClassVar[str] = "bid"  # unless the settings name another rule
+    bids_count: ClassVar[bool] = True  # rank by score / bid, or by score alone
+    fixed_seats: ClassVar[bool] = False  # fit the winners to the budget before reading bids
+    validation_samples: ClassVar[int] = 0  # the fewest that it can work with
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.settings = setup, setup.settings
+        self.state: Any = self.State()
+        self.arrays: dict[str, np.ndarray] = {}
+
+    @abstractmethod
+    def offer(self, call: Call) -> Offer:
+        """Score the bidders."""
+
+    def recipe(self, round: int, account: str) -> str:
+        """How `account` is to train: a built-in recipe, or `module:Class`."""
+        return "plain"
+
+    def refuse(self, start: Weights, weights: Weights) -> str | None:
+        """A reason to leave a well-formed model unused and unpaid, if there is one."""
+        return None
+
+    def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
+        """Each model's share of the average: one number, or one per array. 0 leaves it out."""
+        return [update.samples for update in updates]
+
+    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
+        """Take note of how the round went."""
+
+    def to_survey(self, call: Call) -> Collection[str]:
+        """The bidders to ask what the new global model makes of their labels."""
+        return ()
+
+    def surveyed(self, surveys: Mapping[str, Survey | None]) -> None:  # noqa: B027
+        """Take note of the answers; None stands for one that did not come."""
+
+    def estimated_noise(self) -> Mapping[str, float]:
+        """Each account's share of bad samples, for the report, if the policy estimates it."""
+        return {}
+
+    def luck(self, call: Call) -> Floats:
+        """A seeded draw between 0 and 1 per bidder, which nodes cannot foresee."""
+        return uniforms(self.setup.seed, "luck", call.round, call.accounts)
+
+    def save(self) -> bytes:
+        buffer = io.BytesIO()
+        state = np.frombuffer(self.state.model_dump_json().encode(), np.uint8)
+        np.savez(buffer, state, allow_pickle=False, **self.arrays)
+        return buffer.getvalue()
+
+    def restore(self, saved: bytes) -> None:
+        self.arrays = dict(np.load(io.BytesIO(saved)))
+        self.state = self.State.model_validate_json(self.arrays.pop("arr_0").tobytes())

@@ -1,0 +1,284 @@
+"""The Flower Strategy that runs a round's five phases: bid, select, train, aggregate, pay."""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from logging import INFO
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.common import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Result, Strategy
+
+from fpin.errors import FpinError
+from fpin.learning.learner import model_bytes, read_model
+from fpin.ledger.auction import Auction
+from fpin.ledger.entries import Estimate, Payment, Round
+from fpin.messages import EVALUATE, TRAIN, EvaluateReply, Survey, TrainReply, to_record, to_weights
+from fpin.money import UNIT
+from fpin.run_folder import INBOX, RunFolder
+from fpin.weights import Weights
+from strategies import checks, roster
+from strategies.aggregation import aggregate, fractions
+from strategies.federation import Federation
+from strategies.inbox import Inbox
+from strategies.market import Market, call_of
+from strategies.policies import policy_class
+from strategies.policy import Call, Setup
+from strategies.trip import OFFLINE, Letterhead, Trip
+
+PATIENCE = 5  # rounds in a row without a quorum, before the run stops
+
+
+@dataclass
+class _OpenRound:
+    """A round between its awards and its commit. `weights` is the global model as it stands."""
+
+    auction: Auction
+    call: Call
+    members: dict[str, roster.Member]
+    inbox: Inbox
+    trip: Trip
+    weights: Weights
+    payments: list[Payment] = field(default_factory=list)
+    surveyed: Collection[str] = ()
+
+
+class PaidFederation(Strategy):
+    """Runs any policy, and keeps the books in `folder`, going on from what is there.
+
+    `on_round` is called with each round's entry once it is committed.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        federation: Federation,
+        on_round: Callable[[Round], None] = lambda _: None,
+    ) -> None:
+        self.folder, self.federation, self.on_round = folder, federation, on_round
+        self.settings, self.ledger = folder.settings, folder.ledger
+        self.out_of_budget = False
+        simulated = federation.simulated is not None
+        if not self.ledger.begun:
+            facts = {
+                "run": "simulation" if simulated else secrets.token_hex(8),
+                "simulated": simulated,
+                "schema": federation.learner.schema.model_dump(),
+            }
+            self.ledger.begin(self.settings, facts, folder.save_model(0, model_bytes(federation.start), 0))
+        setup = Setup(
+            self.settings.without_truth(),
+            self.settings.seed if simulated else folder.secret(),
+            self.ledger.settings_history()[0].rounds,
+            federation.learner,
+            federation.validation,
+        )
+        self.policy = policy_class(self.settings)(setup)
+        if saved := self.ledger.policy_state():
+            self.policy.restore(saved)
+        self._head = Letterhead(
+            self.ledger.facts()["run"],
+            self.settings.model_dump_json(),
+            hold_out=federation.test is None,
+            run_folder=str(folder.path.absolute()) if simulated else "",
+        )
+        self._market = Market(self.settings, self.ledger, self.policy, self._head)
+        self._estimates = self.ledger.latest_estimates()
+        self._round: _OpenRound | None = None
+        self._last_planned = self.settings.rounds
+        self._barren = 0
+
+    def start(
+        self,
+        grid: Grid,
+        initial_arrays: ArrayRecord | None = None,
+        num_rounds: int | None = None,
+        timeout: float = 3600,
+        train_config: ConfigRecord | None = None,
+        evaluate_config: ConfigRecord | None = None,
+        evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
+    ) -> Result:
+        """Run up to round `num_rounds`, from the last committed round, or until the budget ends.
+
+        `initial_arrays` counts only before round 1. The settings give the deadlines and the
+        nodes' configuration, so `timeout` and the two configs are not used.
+        """
+        done, result = self.ledger.last_round().round, Result()
+        arrays = to_record(read_model(self.folder.model_file()))
+        if initial_arrays is not None and not done:
+            arrays = initial_arrays
+        self._last_planned = num_rounds or self.settings.rounds
+        for number in range(done + 1, self._last_planned + 1):
+            self.configure_train(number, arrays, ConfigRecord(), grid)
+            if self._round is None:
+                break
+            trained, metrics = self.aggregate_train(number, self._round.trip.send(grid))
+            arrays, result.train_metrics_clientapp[number] = trained, metrics
+            self.configure_evaluate(number, arrays, ConfigRecord(), grid)
+            if scores := self.aggregate_evaluate(number, self._round.trip.send(grid)):
+                result.evaluate_metrics_serverapp[number] = scores
+            if evaluate_fn and (own := evaluate_fn(number, arrays)):
+                result.evaluate_metrics_serverapp[number] = own
+            if self._barren >= PATIENCE:
+                break
+        self.settle(grid)
+        last = self.ledger.last_round()
+        if self._barren >= min(PATIENCE, last.round) > 0:
+            raise FpinError(self._why_barren(last.round))
+        result.arrays = arrays
+        return result
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Bid and select. No message is made until the awards are in the ledger."""
+        if server_round != self.ledger.last_round().round + 1 and not self.out_of_budget:
+            raise FpinError(f"Round {server_round} is not the next in {self.ledger.path}.")
+        members = roster.members(grid, self.settings, self.federation.simulated)
+        auction = None if self.out_of_budget else self._market.auction(grid, members, server_round)
+        if auction is None:
+            self._round, self.out_of_budget = None, True
+            return []
+        winners = [award.account for award in auction.awards]
+        durable = self.federation.simulated is None
+        inbox = Inbox(self.folder.path / INBOX, server_round, winners, durable=durable)
+        trip = Trip(self._head, TRAIN, server_round, self.settings.train_deadline)
+        for account in winners:
+            if account in members and account not in inbox:
+                recipe = self.policy.recipe(server_round, account)
+                schema = self.federation.learner.schema
+                trip.ask(account, members[account], arrays, data_schema=schema, recipe=recipe)
+        call = call_of(server_round, auction.bids)
+        self._round = _OpenRound(auction, call, members, inbox, trip, to_weights(arrays))
+        return trip.messages
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, MetricRecord]:
+        """Check the replies, average the usable ones and work out what each award is due."""
+        if (now := self._round) is None:
+            return to_record(read_model(self.folder.model_file())), MetricRecord()
+        failures = self._accept(now, replies)
+        updates = now.inbox.updates()
+        quorate = len(updates) >= self.settings.quorum
+        self._barren = 0 if quorate else self._barren + 1
+        shares = self.policy.weigh(server_round, now.weights, updates) if quorate else [0] * len(updates)
+        trainable = self.federation.learner.trainable
+        now.weights, outcomes = aggregate(now.weights, updates, shares, trainable)
+        self.policy.learn(now.call, outcomes)
+        prices = now.auction.prices({each.update.account: each.noise_score for each in outcomes})
+        now.payments = [
+            Payment(server_round, account, price, None, part, outcome.noise_score, outcome.utility)
+            for (account, price), part, outcome in zip(prices.items(), fractions(shares), outcomes, strict=True)
+        ] + [
+            Payment(server_round, award.account, 0, failures.get(award.account, OFFLINE))
+            for award in now.auction.awards
+            if award.account not in prices
+        ]
+        return to_record(now.weights), MetricRecord({"winners": len(updates)})
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Ask for the policy's survey, and for scores if the server has no test set."""
+        if (now := self._round) is None:
+            return []
+        now.surveyed = set(self.policy.to_survey(now.call))
+        everyone = self.federation.test is None and self._evaluation_due(now)
+        now.trip = Trip(self._head, EVALUATE, server_round, self.settings.train_deadline)
+        schema = self.federation.learner.schema
+        for account in now.call.accounts:
+            if account in now.members and (everyone or account in now.surveyed):
+                survey = account in now.surveyed
+                now.trip.ask(account, now.members[account], arrays, data_schema=schema, survey=survey)
+        return now.trip.messages
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        """Score the new model, then pay: this is the step that commits the round."""
+        if (now := self._round) is None:
+            return None
+        reports = self._reports(now, replies)
+        if now.surveyed:
+            surveys: dict[str, Survey | None] = dict.fromkeys(sorted(now.surveyed))
+            surveys |= {account: each.survey for account, each in reports.items() if account in surveys}
+            self.policy.surveyed(surveys)
+        scores = self._scores(now, list(reports.values())) if self._evaluation_due(now) else {}
+        self._commit(now, scores)
+        return MetricRecord({**scores}) if scores else None
+
+    def settle(self, grid: Grid) -> None:
+        """Give every connected node the receipts that it still lacks."""
+        members = roster.connected(grid, self.federation.simulated)
+        self._market.settle(grid, members, self.ledger.last_round().round)
+
+    def summary(self) -> None:
+        pricing = self.settings.pricing or self.policy.pricing
+        log(INFO, "\t└──> policy %s, pricing %s, books in %s", self.settings.policy, pricing, self.folder.path)
+
+    def _accept(self, now: _OpenRound, replies: Iterable[Message]) -> dict[str, str]:
+        """Put the usable replies in the inbox, and return the others' reasons."""
+        sizes, failures = {bid.account: bid.samples for bid in now.auction.bids}, {}
+        for answer in now.trip.answers(replies):
+            try:
+                weights = checks.read_weights(answer.parts(), now.weights, self.federation.learner.trainable)
+                reply = answer.body(TrainReply)
+                checks.check_training(reply, sizes[answer.account])
+                if refusal := self.policy.refuse(now.weights, weights):
+                    raise checks.Unusable(refusal)
+                now.inbox.add(answer.account, reply, weights)
+            except checks.Unusable as reason:
+                failures[answer.account] = str(reason)
+        return failures
+
+    def _reports(self, now: _OpenRound, replies: Iterable[Message]) -> dict[str, EvaluateReply]:
+        reports = {}
+        for answer in now.trip.answers(replies):
+            try:
+                checks.check_evaluation(reply := answer.body(EvaluateReply), self.settings.max_samples)
+                reports[answer.account] = reply
+            except checks.Unusable as reason:
+                log(INFO, "Round %d: no evaluation from %s: %s", answer.round, answer.account, reason)
+        return dict(sorted(reports.items()))
+
+    def _spent(self, now: _OpenRound) -> int:
+        return self.ledger.last_round().spent + sum(payment.amount for payment in now.payments)
+
+    def _evaluation_due(self, now: _OpenRound) -> bool:
+        """On schedule, and in any round that may prove to be the last."""
+        number, left = now.call.round, self._market.available(self._spent(now))
+        nearly_spent = left is not None and left < self.settings.max_bid * UNIT
+        return number % self.settings.evaluate_every == 0 or number == self._last_planned or nearly_spent
+
+    def _scores(self, now: _OpenRound, reports: list[EvaluateReply]) -> dict[str, float]:
+        sums = [(each.samples, each.correct, each.loss_sum) for each in reports]
+        if (test := self.federation.test) is not None:
+            self.federation.learner.load(now.weights)
+            sums = [(len(test), *self.federation.learner.score(test))]
+        count, correct, loss = (sum(row[column] for row in sums) for column in range(3))
+        scores = {"accuracy": correct / count, "loss": loss / count} if count else {}
+        return {name: value for name, value in scores.items() if math.isfinite(value)}
+
+    def _commit(self, now: _OpenRound, scores: dict[str, float]) -> None:
+        number, estimates = now.call.round, dict(self.policy.estimated_noise())
+        entry = self.folder.save_model(number, model_bytes(now.weights), self._spent(now))
+        entry = entry._replace(accuracy=scores.get("accuracy"), loss=scores.get("loss"))
+        changed = [Estimate(number, *item) for item in estimates.items() - self._estimates.items()]
+        self.ledger.commit_round(entry, now.payments, changed, self.policy.save())
+        self._estimates, self._round = estimates, None
+        self._market.accounts.note(now.payments)
+        self.folder.drop_old_models()
+        now.inbox.clear()
+        self.on_round(entry)
+
+    def _why_barren(self, number: int) -> str:
+        opening = f"Stopped after round {number}: {self._barren} in a row had too few usable models."
+        payments = self.ledger.payments(number)
+        if not (reasons := Counter(payment.failure for payment in payments if payment.failure)):
+            return f"{opening} Too few nodes bid within max-bid and their ceilings."
+        reason = reasons.most_common(1)[0][0]
+        if reason in (checks.DIVERGED, checks.IMPOSSIBLE_LOSSES):
+            return f"{opening} Training diverged ({reason}); start again with a lower learning-rate."
+        return f"{opening} The commonest cause: {reason}."
