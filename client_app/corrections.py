@@ -21,17 +21,21 @@ def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list
     sheet = read_sheet(folder / FILE_NAME, ["sample", "correction"])
     classes = {fold(name): index for index, name in enumerate(schema.classes)}
     corrections, errors = {}, []
-    cells = zip(*(sheet.texts(name, required=False) for name in ("sample", "correction")), strict=True)
+    cells = zip(
+        *(sheet.texts(name, required=False) for name in ("sample", "correction")), strict=True
+    )
     for row, (sample, name) in enumerate(cells):
         if fold(name) in classes:
             corrections[sample] = classes[fold(name)]
         elif name:
-            errors.append(sheet.error(row, f"{name!r} is not one of {', '.join(schema.classes[:30])}"))
+            errors.append(
+                sheet.error(row, f"{name!r} is not one of {', '.join(schema.classes[:30])}")
+            )
     return corrections, errors
 
 
 def corrected(samples: Samples, ids: Sequence[str], folder: Path, schema: Schema) -> Samples:
-    """A slip in the file is logged and skipped, since failing would cost the owner a round's pay."""
+    """A slip in the file is logged and skipped: failing would cost the owner a round's pay."""
     try:
         corrections, errors = read_corrections(folder, schema)
     except FpinError as error:

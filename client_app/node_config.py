@@ -12,6 +12,8 @@ from fpin.money import LARGEST_BID, to_millionths
 from fpin.plugins import load_object
 from fpin.settings import Cost, canonical
 
+NODES_HOME = Path("~/.fpin")
+
 
 class NodeConfig(BaseModel):
     """A bid is `cost` + `cost-per-sample` × samples, or else what `cost-function` returns."""
@@ -37,7 +39,9 @@ class NodeConfig(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             raise FpinError(f"Node setting {first['loc'][0]}: {first['msg']}.") from None
-        if bool(config.cost_function) == (config.cost is not None or config.cost_per_sample is not None):
+        if bool(config.cost_function) == (
+            config.cost is not None or config.cost_per_sample is not None
+        ):
             raise FpinError("A node needs either cost and/or cost-per-sample, or cost-function.")
         return config
 
@@ -49,7 +53,7 @@ class NodeConfig(BaseModel):
     def folder(self) -> Path:
         """Where receipts and corrections live; by default one place per data path."""
         digest = hashlib.sha256(self.source.encode()).hexdigest()[:8]
-        return (self.state_dir or Path(f"~/.fpin/{self.data.stem}-{digest}")).expanduser()
+        return (self.state_dir or NODES_HOME / f"{Path(self.source).stem}-{digest}").expanduser()
 
     def bid(self, round: int, samples: int) -> int | None:
         price = (self.cost or 0) + (self.cost_per_sample or 0) * samples
@@ -57,7 +61,9 @@ class NodeConfig(BaseModel):
             file, _, name = self.cost_function.rpartition(":")
             path = Path(file).expanduser()
             reference = (f"{path.stem}:{name}", str(path.resolve().parent))
-            function = load_object(*reference) if path.suffix == ".py" else load_object(self.cost_function)
+            function = (
+                load_object(*reference) if path.suffix == ".py" else load_object(self.cost_function)
+            )
             if (price := function(round=round, samples=samples)) is None:
                 return None
         if not 0 <= price <= LARGEST_BID:

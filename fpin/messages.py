@@ -10,7 +10,13 @@ from fpin.money import LARGEST_BID, to_millionths
 from fpin.schema import Manifest, Schema
 from fpin.weights import Weights
 
-DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = "query.describe", "query.bid", "query.settle", "train", "evaluate"
+DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
+    "query.describe",
+    "query.bid",
+    "query.settle",
+    "train",
+    "evaluate",
+)
 
 # Error codes of our own, above Flower's.
 NODE_FAILED = 100  # the cause stays in the node's log

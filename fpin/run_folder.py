@@ -108,8 +108,8 @@ def check_change(ledger: Ledger, settings: Settings) -> None:
     for key, value in after.items():
         if key not in CHANGEABLE and value != before[key]:
             raise FpinError(
-                f"{key} was {before[key]!r} and cannot become {value!r}: that would alter the past. "
-                f"A resumed run may change {', '.join(CHANGEABLE)}."
+                f"{key} was {before[key]!r} and cannot become {value!r}: that would alter the "
+                f"past. A resumed run may change {', '.join(CHANGEABLE)}."
             )
     last = ledger.last_round()
     open_awards = ledger.awards(last.round + 1)

@@ -78,10 +78,10 @@ class Settings(BaseModel):
     app_dir: str = ""
 
     # Training
-    local_epochs: Count = 5
+    local_epochs: Count = 3
     batch_size: Annotated[int, Field(ge=2, le=10**7)] = 64
     learning_rate: Positive = 0.01
-    lr_decay: Annotated[float, Field(gt=0, le=1)] = 0.99
+    lr_decay: Annotated[float, Field(gt=0, le=1)] = 0.97
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     precision: Literal["float32", "bfloat16"] = "float32"
     device: str = "auto"
@@ -121,7 +121,9 @@ class Settings(BaseModel):
             raise ValueError("this is not a true-or-false setting")
         return value
 
-    @field_validator("policy", "pricing", "partition", "noise", "precision", "device", mode="before")
+    @field_validator(
+        "policy", "pricing", "partition", "noise", "precision", "device", mode="before"
+    )
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) and ":" not in value else value

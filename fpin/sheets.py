@@ -152,7 +152,10 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text that looks like a formula is marked as text."""
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell for cell in row]
+        [
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+            for cell in row
+        ]
         for row in [header, *rows]
     )
     return out.getvalue()

@@ -60,7 +60,9 @@ def summarise(ledger: Ledger) -> Summary:
     ]
     return Summary(
         rounds=rounds[-1].round,
-        accuracy=next((each.accuracy for each in reversed(rounds) if each.accuracy is not None), None),
+        accuracy=next(
+            (each.accuracy for each in reversed(rounds) if each.accuracy is not None), None
+        ),
         total_paid=to_units(rounds[-1].spent),
         model_sha256=rounds[-1].model_sha256,
         clients=clients,
@@ -68,7 +70,7 @@ def summarise(ledger: Ledger) -> Summary:
 
 
 def summary_of(folder: Path) -> Summary:
-    with Ledger.of(folder) as ledger, ledger.transaction():
+    with Ledger.snapshot(folder) as ledger:
         return summarise(ledger)
 
 

@@ -15,8 +15,9 @@ from fpin.errors import FpinError
 from fpin.learning.learner import choose_device
 from fpin.ledger.entries import Round
 from fpin.settings import Settings
+from fpin_cli.cores import cores
 from fpin_cli.flower_private import Run, become_server, set_id
-from fpin_cli.workers import cores, start_pool, stop_pool
+from fpin_cli.workers import start_pool, stop_pool
 from server_app.run import SIMULATION, federation_run
 
 _NODE = 2  # one is enough, as any simulated node can play any client
@@ -73,7 +74,9 @@ class LocalGrid(Grid):
         try:
             return [self._reply(i) for i in message_ids if i in self._queued or i in self._started]
         except BrokenExecutor:
-            raise FpinError("A worker was killed, perhaps for memory. Resume with fewer workers.") from None
+            raise FpinError(
+                "A worker was killed, perhaps for memory. Resume with fewer workers."
+            ) from None
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
@@ -104,6 +107,8 @@ def run_locally(
     workers = settings.workers or (min(cores(), settings.winners) if on_cpu else 1)
     with (
         closing(LocalGrid(workers)) as grid,
-        federation_run(grid, settings, out, resume=resume, report=report, on_round=on_round) as strategy,
+        federation_run(
+            grid, settings, out, resume=resume, report=report, on_round=on_round
+        ) as strategy,
     ):
         strategy.start(grid)

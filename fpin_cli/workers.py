@@ -10,10 +10,6 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def start_pool(workers: int) -> ProcessPoolExecutor:
     """Start all workers now, so that none inherits a lock or a database opened later.
 

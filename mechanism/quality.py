@@ -39,7 +39,9 @@ def novelties(disagreements: Floats, samples: Floats, noise_rates: Floats) -> Fl
     accident.
     """
     cleaner = noise_rates <= np.median(noise_rates)
-    errors = (disagreements / samples - noise_rates) / (1 - np.minimum(noise_rates, HIGHEST_NOISE_RATE))
+    errors = (disagreements / samples - noise_rates) / (
+        1 - np.minimum(noise_rates, HIGHEST_NOISE_RATE)
+    )
     expected = np.median(errors[cleaner]) * samples
     return np.where(expected >= 25, np.minimum(5 * disagreements / np.maximum(expected, 1), 1), 1)
 

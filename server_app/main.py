@@ -31,7 +31,9 @@ def _serve(grid: Grid, context: Context) -> None:
     resume = context.run_config.get("resume", False)
     if not isinstance(resume, bool):
         raise FpinError(f"resume must be true or false, without quotes, not {resume!r}.")
-    out = Path(str(context.run_config.get("out") or f"runs/{context.run_id}")).expanduser().resolve()
+    out = (
+        Path(str(context.run_config.get("out") or f"runs/{context.run_id}")).expanduser().resolve()
+    )
     given = grid.run.override_config if resume else context.run_config
     values = {key: value for key, value in given.items() if key not in LAUNCH_KEYS}
     for key, path in paths_in(values).items():

@@ -69,6 +69,8 @@ def _agreed_schema(out: Path, settings: Settings, simulated: bool) -> Schema | N
         if facts["simulated"] and not simulated:
             raise FpinError(f"{out} holds a simulation, which real nodes cannot go on with.")
         if simulated and not facts["simulated"]:
-            raise FpinError(f"{out} holds a deployment. Resume it with --link and its SuperLink's name.")
+            raise FpinError(
+                f"{out} holds a deployment. Resume it with --link and its SuperLink's name."
+            )
         check_change(ledger, settings)
         return Schema.model_validate(facts["schema"])

@@ -25,7 +25,9 @@ class Accounts:
             self._issued[account] += 1
             self._failures[account] = self._failures[account] + 1 if payment.failure else 0
             excess = self._failures[account] - FAILURES_ALLOWED
-            self._benched_until[account] = payment.round + FIRST_BAN * 2**excess if excess >= 0 else 0
+            self._benched_until[account] = (
+                payment.round + FIRST_BAN * 2**excess if excess >= 0 else 0
+            )
 
     def benched(self, bidders: Iterable[str], round: int) -> set[str]:
         """Those who keep failing, unless there is nobody else whose place they could take."""

@@ -18,7 +18,9 @@ def aggregate(
     distances = [squared_distance(centre, update.weights(), trainable) for update in updates]
     noise = noise_scores(distances, [update.loss_sum for update in updates])
     utility = utilities([update.importance for update in updates], noise)
-    return weights, [Outcome(*row) for row in zip(updates, noise.tolist(), utility.tolist(), strict=True)]
+    return weights, [
+        Outcome(*row) for row in zip(updates, noise.tolist(), utility.tolist(), strict=True)
+    ]
 
 
 def fractions(shares: Sequence[Share]) -> list[float]:

@@ -53,9 +53,9 @@ def read_weights(content: RecordDict, like: Weights, trainable: list[str]) -> We
     for name, array in weights.items():
         limit = LARGEST_PARAMETER if name in trainable else LARGEST_STATISTIC
         # A model may hold larger constants of its own, such as an attention mask of -inf.
-        if array.size and not -limit <= float(array.min()) <= float(array.max()) <= limit:
-            if not np.array_equal(array, like[name]):
-                raise Unusable(DIVERGED)
+        sane = not array.size or -limit <= float(array.min()) <= float(array.max()) <= limit
+        if not (sane or np.array_equal(array, like[name])):
+            raise Unusable(DIVERGED)
         if name.endswith(("running_var", "num_batches_tracked")) and (array < 0).any():
             raise Unusable("the model has a negative batch-norm variance or count")
     return weights

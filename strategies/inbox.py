@@ -29,7 +29,9 @@ class Inbox:
                 with np.load(file) as saved:
                     samples, loss_sum, importance = saved["sums"].tolist()
                 weights = partial(_read, file)
-                self._updates[account] = Update(account, int(samples), loss_sum, importance, weights)
+                self._updates[account] = Update(
+                    account, int(samples), loss_sum, importance, weights
+                )
 
     def __contains__(self, account: str) -> bool:
         return account in self._updates

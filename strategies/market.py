@@ -24,7 +24,9 @@ from strategies.trip import Letterhead, Trip
 
 
 class Market:
-    def __init__(self, settings: Settings, ledger: Ledger, policy: Policy, head: Letterhead) -> None:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, policy: Policy, head: Letterhead
+    ) -> None:
         self.settings, self.ledger, self.policy, self.head = settings, ledger, policy, head
         self.accounts = Accounts(ledger)
 
@@ -92,7 +94,9 @@ class Market:
         benched = self.accounts.benched((bid.account for bid in bids), round)
         active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in benched]
         scored = self._scored(active, policy.offer(call_of(round, active))) if active else []
-        scored += [bid._replace(score=0.0, standing=BENCHED) for bid in bids if bid.account in benched]
+        scored += [
+            bid._replace(score=0.0, standing=BENCHED) for bid in bids if bid.account in benched
+        ]
         available, seats = self.available(self.ledger.last_round().spent), settings.winners
         if policy.fixed_seats and available is not None:
             posted = sum(bid.ceiling for bid in scored if bid.standing == POSTED)
@@ -105,7 +109,9 @@ class Market:
         scores = np.asarray(offer.scores, dtype=np.float64)
         if scores.shape != (len(bids),) or not (np.isfinite(scores) & (scores >= 0)).all():
             name = self.settings.policy
-            raise FpinError(f"Policy {name!r} must give each bidder a finite score of zero or more.")
+            raise FpinError(
+                f"Policy {name!r} must give each bidder a finite score of zero or more."
+            )
         most = to_millionths(self.settings.max_bid)
         shares = np.broadcast_to(np.clip(np.asarray(offer.ceilings), 0, 1), scores.shape)
         scored = []

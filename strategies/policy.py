@@ -128,6 +128,10 @@ class Policy(ABC):
         """A seeded draw between 0 and 1 per bidder, which nodes cannot foresee."""
         return uniforms(self.setup.seed, "luck", call.round, call.accounts)
 
+    def progress(self, round: int) -> float:
+        """The share of the run that `round` completes, for schedules that scale with its length."""
+        return round / self.setup.planned_rounds
+
     def save(self) -> bytes:
         buffer = io.BytesIO()
         state = np.frombuffer(self.state.model_dump_json().encode(), np.uint8)

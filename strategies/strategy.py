@@ -68,7 +68,9 @@ class PaidFederation(Strategy):
                 "simulated": simulated,
                 "schema": federation.learner.schema.model_dump(),
             }
-            self.ledger.begin(self.settings, facts, folder.save_model(0, model_bytes(federation.start), 0))
+            self.ledger.begin(
+                self.settings, facts, folder.save_model(0, model_bytes(federation.start), 0)
+            )
         setup = Setup(
             self.settings.without_truth(),
             self.settings.seed if simulated else folder.secret(),
@@ -165,14 +167,18 @@ class PaidFederation(Strategy):
         updates = now.inbox.updates()
         quorate = len(updates) >= self.settings.quorum
         self._barren = 0 if quorate else self._barren + 1
-        shares = self.policy.weigh(server_round, now.weights, updates) if quorate else [0] * len(updates)
+        shares = (
+            self.policy.weigh(server_round, now.weights, updates) if quorate else [0] * len(updates)
+        )
         trainable = self.federation.learner.trainable
         now.weights, outcomes = aggregate(now.weights, updates, shares, trainable)
         self.policy.learn(now.call, outcomes)
         prices = now.auction.prices({each.update.account: each.noise_score for each in outcomes})
         now.payments = [
             Payment(server_round, account, price, None, part, outcome.noise_score, outcome.utility)
-            for (account, price), part, outcome in zip(prices.items(), fractions(shares), outcomes, strict=True)
+            for (account, price), part, outcome in zip(
+                prices.items(), fractions(shares), outcomes, strict=True
+            )
         ] + [
             Payment(server_round, award.account, 0, failures.get(award.account, OFFLINE))
             for award in now.auction.awards
@@ -193,17 +199,23 @@ class PaidFederation(Strategy):
         for account in now.call.accounts:
             if account in now.members and (everyone or account in now.surveyed):
                 survey = account in now.surveyed
-                now.trip.ask(account, now.members[account], arrays, data_schema=schema, survey=survey)
+                now.trip.ask(
+                    account, now.members[account], arrays, data_schema=schema, survey=survey
+                )
         return now.trip.messages
 
-    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
         """Score the new model, then pay: this is the step that commits the round."""
         if (now := self._round) is None:
             return None
         reports = self._reports(now, replies)
         if now.surveyed:
             surveys: dict[str, Survey | None] = dict.fromkeys(sorted(now.surveyed))
-            surveys |= {account: each.survey for account, each in reports.items() if account in surveys}
+            surveys |= {
+                account: each.survey for account, each in reports.items() if account in surveys
+            }
             self.policy.surveyed(surveys)
         scores = self._scores(now, list(reports.values())) if self._evaluation_due(now) else {}
         self._commit(now, scores)
@@ -216,14 +228,22 @@ class PaidFederation(Strategy):
 
     def summary(self) -> None:
         pricing = self.settings.pricing or self.policy.pricing
-        log(INFO, "\t└──> policy %s, pricing %s, books in %s", self.settings.policy, pricing, self.folder.path)
+        log(
+            INFO,
+            "\t└──> policy %s, pricing %s, books in %s",
+            self.settings.policy,
+            pricing,
+            self.folder.path,
+        )
 
     def _accept(self, now: _OpenRound, replies: Iterable[Message]) -> dict[str, str]:
         """Put the usable replies in the inbox, and return the others' reasons."""
         sizes, failures = {bid.account: bid.samples for bid in now.auction.bids}, {}
         for answer in now.trip.answers(replies):
             try:
-                weights = checks.read_weights(answer.parts(), now.weights, self.federation.learner.trainable)
+                weights = checks.read_weights(
+                    answer.parts(), now.weights, self.federation.learner.trainable
+                )
                 reply = answer.body(TrainReply)
                 checks.check_training(reply, sizes[answer.account])
                 if refusal := self.policy.refuse(now.weights, weights):
@@ -237,10 +257,18 @@ class PaidFederation(Strategy):
         reports = {}
         for answer in now.trip.answers(replies):
             try:
-                checks.check_evaluation(reply := answer.body(EvaluateReply), self.settings.max_samples)
+                checks.check_evaluation(
+                    reply := answer.body(EvaluateReply), self.settings.max_samples
+                )
                 reports[answer.account] = reply
             except checks.Unusable as reason:
-                log(INFO, "Round %d: no evaluation from %s: %s", answer.round, answer.account, reason)
+                log(
+                    INFO,
+                    "Round %d: no evaluation from %s: %s",
+                    answer.round,
+                    answer.account,
+                    reason,
+                )
         return dict(sorted(reports.items()))
 
     def _spent(self, now: _OpenRound) -> int:
@@ -250,7 +278,11 @@ class PaidFederation(Strategy):
         """On schedule, and in any round that may prove to be the last."""
         number, left = now.call.round, self._market.available(self._spent(now))
         nearly_spent = left is not None and left < self.settings.max_bid * UNIT
-        return number % self.settings.evaluate_every == 0 or number == self._last_planned or nearly_spent
+        return (
+            number % self.settings.evaluate_every == 0
+            or number == self._last_planned
+            or nearly_spent
+        )
 
     def _scores(self, now: _OpenRound, reports: list[EvaluateReply]) -> dict[str, float]:
         sums = [(each.samples, each.correct, each.loss_sum) for each in reports]
@@ -274,11 +306,15 @@ class PaidFederation(Strategy):
         self.on_round(entry)
 
     def _why_barren(self, number: int) -> str:
-        opening = f"Stopped after round {number}: {self._barren} in a row had too few usable models."
+        opening = (
+            f"Stopped after round {number}: {self._barren} in a row had too few usable models."
+        )
         payments = self.ledger.payments(number)
         if not (reasons := Counter(payment.failure for payment in payments if payment.failure)):
             return f"{opening} Too few nodes bid within max-bid and their ceilings."
         reason = reasons.most_common(1)[0][0]
         if reason in (checks.DIVERGED, checks.IMPOSSIBLE_LOSSES):
-            return f"{opening} Training diverged ({reason}); start again with a lower learning-rate."
+            return (
+                f"{opening} Training diverged ({reason}); start again with a lower learning-rate."
+            )
         return f"{opening} The commonest cause: {reason}."

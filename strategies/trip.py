@@ -61,9 +61,15 @@ class Trip:
         self.messages: list[Message] = []
         self._sent_to: list[tuple[str, str]] = []
 
-    def ask(self, account: str, member: Member, model: ArrayRecord | None = None, **fields: Any) -> None:
+    def ask(
+        self, account: str, member: Member, model: ArrayRecord | None = None, **fields: Any
+    ) -> None:
         head, token = self.head, secrets.token_hex(16)
-        seat = None if member.client is None else Seat(client=member.client, run_folder=head.run_folder)
+        seat = (
+            None
+            if member.client is None
+            else Seat(client=member.client, run_folder=head.run_folder)
+        )
         request = Request(
             token=token,
             run=head.run,
@@ -76,7 +82,9 @@ class Trip:
         )
         ttl = None if seat else self.deadline
         content = pack(request, model)
-        self.messages.append(Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round)))
+        self.messages.append(
+            Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round))
+        )
         self._sent_to.append((account, token))
 
     def send(self, grid: Grid) -> Iterator[Message]:
@@ -119,7 +127,9 @@ class Trip:
         if reply.has_content():
             return Answer(account, token, self.round, reply.content)
         if reply.error.code == SIMULATION_FAILED and self.head.run_folder:
-            raise FpinError(f"Simulated {account} failed in round {self.round}: {reply.error.reason}")
+            raise FpinError(
+                f"Simulated {account} failed in round {self.round}: {reply.error.reason}"
+            )
         return Answer(account, token, self.round, None, _REASONS.get(reply.error.code, CRASHED))
 
 

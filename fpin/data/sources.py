@@ -67,7 +67,12 @@ def _read(source: str, settings: Settings, silos: bool) -> Data:
         from fpin.learning.task import load_task
 
         read = load_task(settings).load
-    if silos and not settings.client_column and source not in BUILT_IN_DATA and os.path.isdir(source):
+    if (
+        silos
+        and not settings.client_column
+        and source not in BUILT_IN_DATA
+        and os.path.isdir(source)
+    ):
         from fpin.data.silos import read_silos
 
         return read_silos(Path(source), lambda entry: read(str(entry)))
@@ -79,7 +84,9 @@ def _listing(source: str) -> list[tuple[str, int, int]]:
     if source in BUILT_IN_DATA:
         return []
     walk = os.walk(source, followlinks=True)
-    files = [os.path.join(root, name) for root, _, names in walk for name in names if name[0] != "."]
+    files = [
+        os.path.join(root, name) for root, _, names in walk for name in names if name[0] != "."
+    ]
     stats = [(file, os.stat(file)) for file in sorted(files or [source]) if os.path.isfile(file)]
     return [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats]
 

@@ -53,7 +53,9 @@ def read_npz(path: Path) -> Data:
     )
 
 
-def joined(x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> Data:
+def joined(
+    x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray
+) -> Data:
     if x_train.shape[1:] != x_test.shape[1:] or len(x_train) != len(y_train):
         shapes = ", ".join(str(array.shape) for array in (x_train, y_train, x_test, y_test))
         raise FpinError(f"The training and test arrays do not match in shape: {shapes}.")

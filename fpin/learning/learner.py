@@ -75,9 +75,13 @@ class Learner:
             shape = self.logits(Samples(blank, np.arange(2), np.arange(2))).shape
         except (RuntimeError, AssertionError, ValueError) as error:
             reason = str(error).partition("\n")[0]
-            raise FpinError(f"The model cannot take samples of {self.schema.shape}: {reason}") from None
+            raise FpinError(
+                f"The model cannot take samples of {self.schema.shape}: {reason}"
+            ) from None
         if shape != (2, len(self.schema.classes)):
-            raise FpinError(f"The model gives {shape[1:]} outputs for {len(self.schema.classes)} classes.")
+            raise FpinError(
+                f"The model gives {shape[1:]} outputs for {len(self.schema.classes)} classes."
+            )
 
     def logits(self, samples: Samples) -> Floats:
         self.model.eval()

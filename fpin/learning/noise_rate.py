@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from mechanism.arrays import Floats, Indices
 from mechanism.labels import HIGHEST_NOISE_RATE, implied_sharpness, posteriors, softmax
@@ -12,6 +13,7 @@ from mechanism.labels import HIGHEST_NOISE_RATE, implied_sharpness, posteriors, 
 _LOG_SHARPNESS, _LOG_SHARPNESS_SPREAD, _LOG_SHARPNESS_RANGE = 0.2, 0.5, (-0.35, 2.0)
 _SHIFT_SPREAD = 2.0
 _LOWEST_RATE = 1e-3
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -52,5 +54,6 @@ def fit_noise(logits: Floats, labels: Indices) -> NoiseFit:
 
     start = np.concatenate([[0.3, _LOG_SHARPNESS], np.zeros(classes)])
     bounds = [(_LOWEST_RATE, HIGHEST_NOISE_RATE), _LOG_SHARPNESS_RANGE, *[(None, None)] * classes]
-    best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    with _THREADS.limit(limits=1, user_api="blas"):  # the problem is tiny; threads only spin
+        best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return NoiseFit(float(best[0]), posteriors(calibrated(best), labels, best[0]))

@@ -4,6 +4,7 @@ import numpy as np
 
 from fpin.data.store import Samples
 from fpin.learning.learner import Learner
+from mechanism.labels import softmax
 
 
 class Recipe:
@@ -28,4 +29,12 @@ class Repair(Recipe):
         return fit_noise(learner.logits(samples), samples.labels).posteriors
 
 
-RECIPES: dict[str, type[Recipe]] = {"plain": Recipe, "repair": Repair}
+class PseudoLabel(Recipe):
+    """Fed-NCL's: the global model's class wherever it is 90% sure, and else the stored label."""
+
+    def targets(self, learner: Learner, samples: Samples) -> np.ndarray:
+        chances = softmax(learner.logits(samples))
+        return np.where(chances.max(axis=1) >= 0.9, chances.argmax(axis=1), samples.labels)
+
+
+RECIPES: dict[str, type[Recipe]] = {"plain": Recipe, "repair": Repair, "pseudo-label": PseudoLabel}

@@ -1,10 +1,14 @@
 """What is learned: the data, the model, and how the one is fed to the other."""
 
+from functools import lru_cache
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 
 from fpin.data.sources import read_source
 from fpin.data.store import Data
+from fpin.data.unlabelled import read_unlabelled
 from fpin.learning import models
 from fpin.plugins import load_class
 from fpin.schema import Schema
@@ -24,19 +28,33 @@ class Task:
         """
         return read_source(source, self.settings)
 
+    def load_unlabelled(self, source: str, schema: Schema) -> Data:
+        """Read a file for `fpin predict`; its labels are not used. By default, as `load` does."""
+        if type(self).load is not Task.load:
+            return self.load(source)
+        return read_unlabelled(Path(source), schema)
+
     def build_model(self, schema: Schema) -> nn.Module:
         """A new model that returns one logit per class. Torch is already seeded."""
         return models.build(self.settings.model, schema)
 
     def prepare(self, inputs: Tensor, schema: Schema) -> Tensor:
         """Turn stored samples into the model's input. It must not be random: results are kept."""
-        mean, scale = (torch.tensor(v, device=inputs.device) for v in (schema.mean, schema.scale))
-        scaled = (inputs.float() - mean) / scale
+        mean, scale = _scaling(schema, inputs.device)
+        scaled = (inputs.float() - mean).div_(scale)
         if scaled.ndim != 4:
             return scaled
         if scaled.shape[3] == 1 and self.settings.model.lower() not in ("", "cnn", "mlp"):
             scaled = scaled.repeat(1, 1, 1, 3)  # torchvision's models take colour
         return scaled.permute(0, 3, 1, 2)  # a view: in memory the channels stay last
+
+
+@lru_cache(maxsize=1)
+def _scaling(schema: Schema, device: torch.device) -> tuple[Tensor, Tensor]:
+    """As large as a sample: broadcasting over three channels is several times slower."""
+    with torch.inference_mode(False):
+        mean, scale = (torch.tensor(v, device=device) for v in (schema.mean, schema.scale))
+        return mean.expand(schema.shape).contiguous(), scale.expand(schema.shape).contiguous()
 
 
 def load_task(settings: Settings) -> Task:

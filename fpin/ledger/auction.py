@@ -47,7 +47,9 @@ class Auction:
     def prices(self, noise_scores: Mapping[str, float]) -> dict[str, int]:
         """The pay of each award that delivered; `noise_scores` has exactly those accounts."""
         theta = self.terms.theta * UNIT
-        personal = dict(zip(noise_scores, personal_thetas(theta, [*noise_scores.values()]), strict=True))
+        personal = dict(
+            zip(noise_scores, personal_thetas(theta, [*noise_scores.values()]), strict=True)
+        )
         thetas = np.array([personal.get(bid.account, theta) for bid in self.winners])
         prices = self._rule.price(self.ranking, thetas).tolist()
         due = {bid.account: round(price) for bid, price in zip(self.winners, prices, strict=True)}

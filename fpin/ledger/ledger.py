@@ -36,6 +36,15 @@ class Ledger:
             raise FpinError(f"{folder} holds no run: it has no {FILE_NAME} with entries.")
         return ledger
 
+    @classmethod
+    def snapshot(cls, folder: Path) -> Self:
+        """A copy in memory, so that a slow reader never holds up a server that is writing."""
+        ledger, copy = cls.of(folder), sqlite3.connect(":memory:", isolation_level=None)
+        with ledger:
+            ledger._db.backup(copy)
+        ledger._db = copy
+        return ledger
+
     def __enter__(self) -> Self:
         return self
 

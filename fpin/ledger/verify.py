@@ -12,8 +12,7 @@ from fpin.money import UNIT, show
 
 def first_difference(ledger: Ledger) -> str | None:
     """The first entry that is not what the rules give, or None if the books are right."""
-    with ledger.transaction():
-        return next(_differences(ledger), None)
+    return next(_differences(ledger), None)
 
 
 def _differences(ledger: Ledger) -> Iterator[str]:
@@ -34,12 +33,15 @@ def _differences(ledger: Ledger) -> Iterator[str]:
             yield from _wrong_payments(auction, ledger)
             spent += sum(payment.amount for payment in ledger.payments(number))
             if spent != rounds[number].spent:
-                yield f"round {number}: the total is {show(rounds[number].spent)}, not {show(spent)}"
+                yield f"round {number}: its total should be {show(spent)}"
     for payment in ledger.payments():
         if not 1 <= payment.round <= last.round:
             yield f"round {payment.round}, {payment.account}: paid in a round never committed"
-    model = ledger.path.parent / last.model
-    if not model.is_file() or hashlib.sha256(model.read_bytes()).hexdigest() != last.model_sha256:
+    with Ledger.of(ledger.path.parent) as live, live.transaction():  # it may have moved on
+        last = live.last_round()
+        model = live.path.parent / last.model
+        digest = hashlib.sha256(model.read_bytes()).hexdigest() if model.is_file() else None
+    if digest != last.model_sha256:
         yield f"round {last.round}: {last.model} is missing, or not the model that was committed"
 
 
@@ -70,7 +72,9 @@ def _wrong_payments(auction: Auction, ledger: Ledger) -> Iterator[str]:
         if award is None or payment is None or award.account != payment.account:
             account = min(entry.account for entry in (award, payment) if entry)
             yield f"round {auction.terms.round}, {account}: its award and payment do not pair up"
-    due = auction.prices({p.account: p.noise_score for p in payments if p.noise_score and not p.failure})
+    due = auction.prices(
+        {p.account: p.noise_score for p in payments if p.noise_score and not p.failure}
+    )
     for payment in payments:
         if payment.amount != (amount := due.get(payment.account, 0)):
             yield (

@@ -22,7 +22,9 @@ def client_costs(settings: Settings, accounts: list[str]) -> list[int]:
 def _from_file(path: Path, accounts: list[str]) -> list[int]:
     sheet = read_sheet(path, ["client", "cost"])
     costs: dict[str, int] = {}
-    for row, (name, cost) in enumerate(zip(sheet.texts("client"), sheet.numbers("cost"), strict=True)):
+    for row, (name, cost) in enumerate(
+        zip(sheet.texts("client"), sheet.numbers("cost"), strict=True)
+    ):
         if not 0 <= cost <= LARGEST_BID:
             raise sheet.error(row, f"cost is {cost:g}, but must be from 0 to {LARGEST_BID:g}")
         if fold(name) in costs:

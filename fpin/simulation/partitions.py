@@ -5,7 +5,9 @@ import numpy as np
 from mechanism.arrays import Indices
 
 
-def iid(labels: Indices, clients: int, size: int, alpha: float, rng: np.random.Generator) -> list[Indices]:
+def iid(
+    labels: Indices, clients: int, size: int, alpha: float, rng: np.random.Generator
+) -> list[Indices]:
     return list(rng.permutation(len(labels))[: clients * size].reshape(clients, size))
 
 

@@ -114,7 +114,9 @@ class World:
             images = rng.integers(0, 256, (count, 4, 4, channels), dtype=np.uint8)
         rows = np.arange(height) * images.shape[1] // height
         columns = np.arange(width) * images.shape[2] // width
-        return np.asarray(images[:, rows][:, :, columns][..., np.arange(channels) % images.shape[3]])
+        return np.asarray(
+            images[:, rows][:, :, columns][..., np.arange(channels) % images.shape[3]]
+        )
 
 
 @lru_cache(maxsize=1)

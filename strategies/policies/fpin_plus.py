@@ -72,7 +72,9 @@ class FpinPlus(Policy):
         novelties = quality.novelties(disagreements, samples, rates)
         self.state.novelty |= zip(answers, novelties.tolist(), strict=True)
         if self.setup.validation is None:
-            self.state.noise |= zip(answers, rates.clip(0, HIGHEST_NOISE_RATE).tolist(), strict=True)
+            self.state.noise |= zip(
+                answers, rates.clip(0, HIGHEST_NOISE_RATE).tolist(), strict=True
+            )
 
     def estimated_noise(self) -> Mapping[str, float]:
         return self.state.noise

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN = .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo test e2e lint federation bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/fpin run --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+
+test: install
+	$(BIN)/pytest --quiet --numprocesses 2 --ignore tests/e2e
+
+e2e: install
+	$(BIN)/pytest --durations 10 tests/e2e
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+federation: install
+	$(BIN)/python -m deploy.federation federation
+
+bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)

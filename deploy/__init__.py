@@ -1,0 +1,1 @@
+"""The demo federation of docker-compose.yml."""

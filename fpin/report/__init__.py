@@ -1,0 +1,1 @@
+"""Pages and plots. Each page is one file that needs no network."""

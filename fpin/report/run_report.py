@@ -1,0 +1,105 @@
+"""report.html: what was spent and what it bought, whose data looks noisy, and why each was paid."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from fpin.files import write_whole
+from fpin.ledger.ledger import Ledger
+from fpin.ledger.statement import Line, statement
+from fpin.money import to_millionths
+from fpin.report import charts
+from fpin.report.charts import Books, drawn
+from fpin.report.page import render
+from fpin.report.run_template import TEMPLATE
+from fpin.run_folder import REPORT
+from fpin.settings import Settings
+from fpin.summary import summarise
+from mechanism import flag_noisy
+from mechanism.ranks import rank_correlation
+
+MOST_LINES = 20_000  # of all statements together; past that, each shows its latest
+NOISY_RATE = 0.5
+_SMALL = (3.7, 3.0)
+
+
+def write_report(folder: Path) -> Path:
+    with Ledger.snapshot(folder) as ledger:
+        settings, summary = ledger.settings(), summarise(ledger)
+        books = Books(ledger.rounds(), summary.clients, statement(ledger), settings.budget)
+        simulated = ledger.facts()["simulated"]
+    known = [client for client in books.clients if books.noise(client) is not None]
+    known.sort(key=lambda client: books.noise(client) or 0)
+    books = replace(books, clients=known + [c for c in books.clients if books.noise(c) is None])
+    statements: dict[str, list[Line]] = defaultdict(list)
+    for line in books.lines:
+        statements[line.account].append(line)
+    defaults = Settings().model_dump()
+    page = render(
+        TEMPLATE,
+        title=f"A paid federation under {settings.policy}",
+        settings=settings,
+        changed={
+            key: value for key, value in settings.model_dump().items() if value != defaults[key]
+        },
+        simulated=simulated,
+        summary=summary,
+        books=books,
+        budget=to_millionths(settings.budget) if math.isfinite(settings.budget) else None,
+        labels={client.account: client.label for client in books.clients},
+        statements=statements,
+        latest=max(MOST_LINES // max(len(statements), 1), 1),
+        failures=_failures(books),
+        noisy=_noisy(books),
+        correlation=_correlation(books),
+        charts=_charts(books) if summary.rounds else None,
+    )
+    write_whole(folder / REPORT, page)
+    return folder / REPORT
+
+
+def _charts(books: Books) -> dict[str, dict[str, str]]:
+    has_truth = any(client.true_noise for client in books.clients)
+    noise = [charts.score_against_truth if has_truth else charts.noisiest]
+    if has_truth:
+        noise.append(charts.estimate_against_truth if books.estimates else charts.noisiest)
+    sections = {
+        "spend": (
+            [charts.accuracy_by_round, charts.spend_by_round, charts.accuracy_by_spend],
+            _SMALL,
+        ),
+        "noise": (noise, (5.5, 3.3) if has_truth else (11, 3.3)),
+        "selection": ([charts.selections], (11, 2.6 + min(len(books.clients), 40) * 0.08)),
+        "pay": ([charts.pay_against_bid, charts.pay_against_noise], (5.5, 3.3)),
+    }
+    return {
+        section: {chart.__name__.replace("_", " "): drawn(chart, books, size) for chart in wanted}
+        for section, (wanted, size) in sections.items()
+    }
+
+
+def _noisy(books: Books) -> list[str]:
+    """The accounts that stand out, noisiest first."""
+    known = {c.account: noise for c in books.clients if (noise := books.noise(c)) is not None}
+    values = list(known.values())
+    flags = (
+        [each > NOISY_RATE for each in values] if books.estimates else values and flag_noisy(values)
+    )
+    return [account for account, flag in zip(known, flags, strict=True) if flag][::-1]
+
+
+def _correlation(books: Books) -> float | None:
+    pairs = [(books.noise(client), client.true_noise) for client in books.clients]
+    both = [(seen, true) for seen, true in pairs if seen is not None and true is not None]
+    value = rank_correlation([seen for seen, _ in both], [true for _, true in both])
+    return None if math.isnan(value) else value
+
+
+def _failures(books: Books) -> dict[tuple[str, str], list[int]]:
+    """The rounds in which each account failed, by reason."""
+    rounds: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for line in books.lines:
+        if line.failure:
+            rounds[line.account, line.failure].append(line.round)
+    return dict(sorted(rounds.items(), key=lambda item: -len(item[1])))

@@ -1,0 +1,120 @@
+"""The body of report.html."""
+
+TEMPLATE = """
+{% macro pictures(section) %}
+<div class="charts">
+{% for name, source in charts[section].items() %}
+<img alt="{{ name }}" src="{{ source }}">
+{% endfor %}
+</div>
+{% endmacro %}
+{% macro number(value, pattern) %}
+<td class="n" data-value="{{ -1 if value is none else value }}">
+{{- "–" if value is none else pattern.format(value) }}</td>
+{% endmacro %}
+{% set last = books.rounds[-1] %}
+<p class="quiet">{{ "A simulation" if simulated else "A deployment" }},
+round {{ summary.rounds }} of {{ settings.rounds }}.
+{% for key, value in changed.items() if key != "policy" %}
+{{ key }} = {{ value }}{{ "." if loop.last else "," }}
+{% endfor %}</p>
+
+<div class="tiles">
+<div>Accuracy
+<b>{{ "–" if summary.accuracy is none else "{:.1%}".format(summary.accuracy) }}</b></div>
+<div>Spent{% if budget is not none %} of {{ budget | money }}{% endif %}
+<b>{{ "{:,.2f}".format(summary.total_paid) }}</b></div>
+<div>Clients paid<b>{{ books.clients | selectattr("paid") | list | length }}
+of {{ books.clients | length }}</b></div>
+<div>Clients that look noisy<b>{{ noisy | length }}</b></div>
+<div>Failed awards<b>{{ books.clients | sum(attribute="failures") }}
+of {{ books.lines | length }}</b></div>
+</div>
+
+{% if not charts %}
+<p>No round has been committed yet.</p>
+{% else %}
+<h2>What was spent, and what it bought</h2>
+{{ pictures("spend") }}
+
+<h2>Whose data looks noisy</h2>
+<p>{% if books.estimates %}The estimate is the share of a client's labels that look wrong.
+Above one half:
+{% else %}A noise score grows with a client's loss and with its model's distance from the average.
+It also grows with a client's size, so read it as a hint.
+Over one standard deviation above the mean:
+{% endif %}
+{% for account in noisy[:8] %}<b>{{ labels[account] }}</b>{{ "" if loop.last else ", " }}
+{%- else %}none{% endfor %}{% if noisy | length > 8 %} and {{ noisy | length - 8 }} more{% endif %}.
+{% if correlation is not none %}
+Its rank correlation with the true noise is {{ "%.2f" % correlation }}.{% endif %}</p>
+{{ pictures("noise") }}
+
+<h2>Who won, and what they were paid</h2>
+{{ pictures("selection") }}
+{{ pictures("pay") }}
+
+<h2>Who failed, and why</h2>
+{% if failures %}
+<div class="scroll"><table id="failures">
+<thead><tr><th>Client<th>Reason<th class="n">Times<th>Latest rounds</thead>
+{% for (account, reason), rounds in failures.items() %}
+<tr><td>{{ labels[account] }}<td>{{ reason }}<td class="n">{{ rounds | length }}
+<td>{{ rounds[-10:] | join(", ") }}
+{% endfor %}
+</table></div>
+{% else %}
+<p>Every winner delivered a usable model.</p>
+{% endif %}
+
+<h2>Clients</h2>
+<p class="quiet">Open a client to see why it was paid what it was; press a heading to sort.
+For a statement: <code>fpin ledger DIR --account NAME --format csv</code></p>
+<input id="find" type="search" placeholder="Find a client" aria-label="Find a client">
+<div class="scroll"><table id="clients">
+<thead><tr><th>Client
+{% for heading in ["True noise"] * simulated + ["Estimated noise"] * books.estimates
+  + ["Noise score", "Selected", "Failed", "Paid"] %}
+<th class="n"><button>{{ heading }}</button>
+{% endfor %}
+</thead>
+<tbody>
+{% for client in summary.clients %}
+{% set lines = statements.get(client.account, []) %}
+<tr><td><details><summary>{{ client.label }}
+{% if client.label != client.account %}<small>{{ client.account }}</small>{% endif %}</summary>
+{% if lines | length > latest %}<p>Its latest {{ latest }} awards:</p>{% endif %}
+{% for line in lines[-latest:] %}
+<div{% if line.failure %} class="bad"{% endif %}>Round {{ line.round }}: bid {{ line.bid | money }},
+paid <b>{{ line.payment | money }}</b>. {{ line.reason }}</div>
+{% else %}
+<div>It won no round.</div>
+{% endfor %}
+</details></td>
+{% if simulated %}{{ number(client.true_noise, "{:.0%}") }}{% endif %}
+{% if books.estimates %}{{ number(client.estimated_noise, "{:.0%}") }}{% endif %}
+{{ number(client.noise_score, "{:,.3g}" if (client.noise_score or 0) < 100 else "{:,.0f}") }}
+{{ number(client.times_selected, "{}") }}
+{{ number(client.failures, "{}") }}
+{{ number(client.paid, "{:,.2f}") }}
+{% endfor %}
+</tbody></table></div>
+<script>
+const body = document.querySelector("#clients tbody"), rows = [...body.rows];
+document.querySelector("#find").oninput = event => rows.forEach(row => {
+  const name = row.querySelector("summary").textContent.toLowerCase();
+  row.hidden = !name.includes(event.target.value.toLowerCase());
+});
+document.querySelectorAll("#clients th button").forEach((button, index) => {
+  const value = row => Number(row.cells[index + 1].dataset.value);
+  let sign = 1;
+  button.onclick = () => {
+    sign = -sign;
+    body.append(...rows.sort((a, b) => sign * (value(a) - value(b))));
+  };
+});
+</script>
+{% endif %}
+<p><small>Exactly {{ last.spent | money }} is owed.
+Model SHA-256: {{ last.model_sha256 }}</small></p>
+"""

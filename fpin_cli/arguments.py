@@ -1,0 +1,162 @@
+"""Every command's arguments. Nothing heavy is imported here, so `--help` answers at once."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from fpin import __version__
+
+FIGURES = (
+    *("table1", "fig2", "fig4", "fig5", "fig6", "fig7", "fig8", "regret", "variations"),
+    *("poster", "overhead", "plus"),
+)
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="fpin", description="Run a paid federation on Flower.")
+    top.add_argument("--version", action="version", version=f"fpin {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        add_arguments(commands.add_parser(name, help=summary, description=summary))
+    return top
+
+
+def _run(command: ArgumentParser) -> None:
+    _settings(command)
+    _out(command, "the run folder; it must not hold a run already")
+    _link(command)
+
+
+def _resume(command: ArgumentParser) -> None:
+    _folder(command)
+    _set(command, "change a setting that leaves the past as it is, such as rounds or budget")
+    _link(command)
+
+
+def _auction(command: ArgumentParser) -> None:
+    command.add_argument("bids", type=Path, metavar="BIDS.csv", help="client, score, bid[, noise]")
+    command.add_argument("--winners", type=int, required=True, metavar="K")
+    rules = "flexible (the default), critical or bid"
+    command.add_argument("--pricing", default="flexible", metavar="RULE", help=rules)
+    command.add_argument("--theta", type=float, metavar="X", help="the flexible step (default 0.5)")
+    command.add_argument("--min-bid", type=float, metavar="X", help="default 0.01")
+    command.add_argument("--max-bid", type=float, metavar="X", help="default 10")
+    _format(command)
+
+
+def _ledger(command: ArgumentParser) -> None:
+    _folder(command)
+    _format(command)
+    command.add_argument("--verify", action="store_true", help="recompute every award and price")
+    command.add_argument("--account", help="one account's statement, failed awards included")
+
+
+def _compare(command: ArgumentParser) -> None:
+    _settings(command)
+    command.add_argument("--policy", nargs="+", action="extend", metavar="NAME")
+    vary = "try each value of a setting; several multiply"
+    command.add_argument("--vary", action="append", default=[], metavar="KEY=A,B,C", help=vary)
+    target = "report the spend at which accuracy first reaches this (0 to 1)"
+    command.add_argument("--target", type=float, metavar="ACCURACY", help=target)
+    _study(command)
+
+
+def _reproduce(command: ArgumentParser) -> None:
+    figures = f"any of {', '.join(FIGURES)}; all by default"
+    command.add_argument("figures", nargs="*", metavar="FIGURE", help=figures)
+    command.add_argument("--scale", choices=["laptop", "paper"], default="laptop")
+    datasets = "default: mnist cifar10"
+    command.add_argument("--datasets", nargs="+", metavar="NAME", help=datasets)
+    _set(command, "change a setting in every run, such as data-dir")
+    _study(command)
+
+
+def _audit(command: ArgumentParser) -> None:
+    _settings(command)
+    conduct = "behaviours such as forge or markup=1.5; all by default"
+    command.add_argument("--behaviour", nargs="+", action="extend", metavar="NAME", help=conduct)
+    _study(command)
+
+
+def _init(command: ArgumentParser) -> None:
+    command.add_argument("folder", type=Path, metavar="DIR")
+    _set(command, "a setting for the new app, such as dataset=photos")
+
+
+def _keys(command: ArgumentParser) -> None:
+    command.add_argument("folder", type=Path, metavar="DIR")
+    address = "make a SuperLink's certificates and proxy, for this host name or IP address"
+    command.add_argument("--address", action="append", default=[], metavar="HOST", help=address)
+    command.add_argument("--port", type=int, default=9443, help="where nodes connect (9443)")
+    command.add_argument("--link-port", type=int, default=8000, help="the private port (8000)")
+    node = "make a node's key pair, NAME.key and NAME.pub"
+    command.add_argument("--node", action="append", default=[], metavar="NAME", help=node)
+
+
+def _earnings(command: ArgumentParser) -> None:
+    state = "the node's state-dir or its data; by default, every node under ~/.fpin"
+    command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
+    _format(command)
+
+
+def _labels(command: ArgumentParser) -> None:
+    state = "the node's state-dir or its data, or a simulation's run folder with --account"
+    command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
+    command.add_argument("--account", help="a simulated client")
+    command.add_argument("--top", type=int, default=200, help="samples on the page (200)")
+
+
+def _predict(command: ArgumentParser) -> None:
+    _folder(command)
+    inputs = "images, folders of them, .csv or .npz files"
+    command.add_argument("inputs", type=Path, nargs="+", metavar="PATH", help=inputs)
+    _format(command)
+
+
+def _folder(command: ArgumentParser) -> None:
+    command.add_argument("folder", type=Path, metavar="DIR", help="a run folder")
+
+
+def _settings(command: ArgumentParser) -> None:
+    file = "settings; by default those of the app in this folder, or else the demo's"
+    command.add_argument("file", type=Path, nargs="?", metavar="FILE.toml", help=file)
+    _set(command, "change one setting; may be repeated")
+
+
+def _set(command: ArgumentParser, help: str) -> None:
+    command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=help)
+
+
+def _out(command: ArgumentParser, help: str) -> None:
+    command.add_argument("--out", type=Path, required=True, metavar="DIR", help=help)
+
+
+def _link(command: ArgumentParser) -> None:
+    link = "run through Flower, on this SuperLink; 'local' is Flower's simulation"
+    command.add_argument("--link", metavar="NAME", help=link)
+
+
+def _format(command: ArgumentParser) -> None:
+    command.add_argument("--format", choices=["table", "csv", "json"], default="table")
+
+
+def _study(command: ArgumentParser) -> None:
+    command.add_argument("--seeds", type=int, nargs="+", metavar="N", help="default: 0 1 2")
+    command.add_argument("--jobs", type=int, metavar="N", help="runs at once; default: one a core")
+    _out(command, "for the results; finished runs found here are not run again")
+
+
+_COMMANDS = {
+    "run": ("Run one federation.", _run),
+    "resume": ("Go on from a run's last committed round.", _resume),
+    "auction": ("Select and price one round from a CSV file of bids.", _auction),
+    "ledger": ("List a run's payments, or verify them.", _ledger),
+    "report": ("Write a run's report.html again, even while it is going.", _folder),
+    "predict": ("Apply a run's model to new files.", _predict),
+    "compare": ("Run policies side by side.", _compare),
+    "reproduce": ("Draw the FPIN paper's and the FedTrans poster's figures.", _reproduce),
+    "audit": ("Measure what dishonest behaviours earn.", _audit),
+    "init": ("Write a small Flower app for your own data and model.", _init),
+    "keys": ("Make TLS certificates and node keys.", _keys),
+    "earnings": ("Show the receipts that a node has kept.", _earnings),
+    "labels": ("List the labels on a node that are most likely wrong.", _labels),
+}

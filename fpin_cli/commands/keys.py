@@ -1,0 +1,24 @@
+from argparse import Namespace
+
+from fpin.errors import FpinError
+from fpin.files import write_whole
+from fpin_cli.credentials import link_files, node_files
+
+
+def main(args: Namespace) -> None:
+    if not (args.address or args.node):
+        raise FpinError("Give --address HOST for a SuperLink's files, or --node NAME for a node's.")
+    files = link_files(args.folder, args.address, args.port, args.link_port) if args.address else {}
+    for name in args.node:
+        if (pair := node_files(name)).keys() & files.keys():
+            raise FpinError(f"--node {name!r} would write {name}.key twice. Choose another name.")
+        files |= pair
+    if taken := [name for name in files if (args.folder / name).exists()]:
+        raise FpinError(
+            f"{args.folder / taken[0]} exists. An account is its key, so none is replaced."
+        )
+    args.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name, content in files.items():
+        secret = name.endswith(".key")
+        write_whole(args.folder / name, content, mode=0o600 if secret else 0o644)
+        print(args.folder / name, "(keep it secret)" * secret)

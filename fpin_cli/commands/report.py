@@ -1,0 +1,7 @@
+from argparse import Namespace
+
+from fpin.report.run_report import write_report
+
+
+def main(args: Namespace) -> None:
+    print(write_report(args.folder))

@@ -1,0 +1,34 @@
+"""The `fpin` command. A subcommand's module is imported only when it runs."""
+
+import os
+import sqlite3
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from fpin.errors import FpinError
+from fpin.offline import SWITCHES
+from fpin_cli.arguments import parser
+from fpin_cli.output import printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.update(SWITCHES)  # Flower reads some of them as it is imported
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin on the workers' cores
+    args = parser().parse_args(argv)
+    try:
+        return int(import_module(f"fpin_cli.commands.{args.command}").main(args) or 0)
+    except FpinError as error:
+        return _fail(str(error), error, 2)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (OSError, sqlite3.DatabaseError) as error:
+        return _fail(f"{error}.", error, 2)
+    except KeyboardInterrupt as error:
+        return _fail("Interrupted.", error, 130)
+
+
+def _fail(message: str, error: BaseException, status: int) -> int:
+    print("fpin:", printable(message), *getattr(error, "__notes__", ()), file=sys.stderr)
+    return status

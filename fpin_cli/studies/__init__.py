@@ -1,0 +1,1 @@
+"""Many runs at once: comparisons, audits and the papers' figures."""

@@ -1,0 +1,19 @@
+"""How well one measure of the clients orders them as another does."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechanism.arrays import Floats, floats
+
+
+def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
+    """Spearman's, with ties sharing their mean rank; NaN if either side does not vary."""
+    ranks = [_ranks(floats(values)) for values in (first, second)]
+    if any(len(np.unique(each)) < 2 for each in ranks):
+        return float("nan")
+    return float(np.corrcoef(ranks)[0, 1])
+
+
+def _ranks(values: Floats) -> Floats:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return floats((counts.cumsum() - counts / 2)[places])
