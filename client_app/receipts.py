@@ -40,9 +40,11 @@ class ReceiptBook:
             return [Receipt(*row[2:]) for row in db.execute(query, [run, account])]
 
     def everything(self) -> list[tuple[str, str, Receipt]]:
-        """(run, account, receipt), in the order received."""
+        """(run, account, receipt), by run in the order met, and then by round."""
         with self._open() as db:
-            rows = db.execute("SELECT * FROM receipts ORDER BY rowid")
+            rows = db.execute(
+                "SELECT * FROM receipts ORDER BY min(rowid) OVER (PARTITION BY run, account), number"
+            )
             return [(row[0], row[1], Receipt(*row[2:])) for row in rows]
 
     @contextmanager

@@ -9,8 +9,9 @@ from flwr.app import RecordDict
 from client_app.sites import Site
 from fpin.learning.learner import Learner, learner_for
 from fpin.learning.recipes import RECIPES, Recipe
-from fpin.messages import EvaluateReply, Request, Survey, TrainReply, pack, to_record, to_weights
+from fpin.messages import EvaluateReply, Request, Survey, TrainReply, pack
 from fpin.plugins import load_class
+from fpin.records import to_record, to_weights
 from fpin.seeds import derive
 from mechanism.labels import losses
 

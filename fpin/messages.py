@@ -2,13 +2,12 @@
 
 from typing import Annotated, Literal, TypeVar
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 from pydantic import BaseModel, ConfigDict, Field
 
 from fpin.ledger.entries import Receipt
 from fpin.money import LARGEST_BID, to_millionths
 from fpin.schema import Manifest, Schema
-from fpin.weights import Weights
 
 DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
     "query.describe",
@@ -117,11 +116,3 @@ def pack(body: BaseModel, model: ArrayRecord | None = None) -> RecordDict:
 
 def request_in(content: RecordDict) -> Request:
     return Request.model_validate_json(str(content.config_records["body"]["json"]))
-
-
-def to_record(weights: Weights) -> ArrayRecord:
-    return ArrayRecord({name: Array(array) for name, array in weights.items()})
-
-
-def to_weights(record: ArrayRecord) -> Weights:
-    return {name: array.numpy() for name, array in record.items()}

@@ -1,6 +1,5 @@
 """What makes a reply unusable. No reason quotes a node's own words."""
 
-import io
 import math
 from tokenize import TokenError
 
@@ -9,6 +8,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import ValidationError
 
 from fpin.messages import Description, EvaluateReply, R, TrainReply
+from fpin.records import decode
 from fpin.weights import Weights
 
 LARGEST_BODY, LARGEST_DESCRIPTION = 2**12, 2**23  # characters
@@ -62,19 +62,15 @@ def read_weights(content: RecordDict, like: Weights, trainable: list[str]) -> We
 
 
 def _read_array(array: Array, like: np.ndarray) -> np.ndarray:
-    """Judge the bytes by their own header: Flower trusts neither it nor the declared shape."""
     if len(array.data) > like.nbytes + LARGEST_ARRAY_HEADER:
         raise Unusable("the model is too large")
-    stream = io.BytesIO(array.data)
     try:
-        np.lib.format.read_magic(stream)
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    except (ValueError, TypeError, SyntaxError, TokenError, RecursionError):
+        values = decode(array.data)
+    except (ValueError, TypeError, SyntaxError, TokenError, RecursionError, OverflowError):
         raise Unusable("the model cannot be decoded") from None
-    if (shape, dtype, len(array.data) - stream.tell()) != (like.shape, like.dtype, like.nbytes):
+    if (values.shape, values.dtype) != (like.shape, like.dtype):
         raise Unusable("the model has a wrong shape or type")
-    values = np.frombuffer(array.data, dtype, offset=stream.tell())
-    return values.reshape(shape, order="F" if fortran else "C").copy()
+    return values
 
 
 def check_training(reply: TrainReply, samples_bid: int) -> None:

@@ -41,7 +41,7 @@ class Market:
         """
         if terms := self.ledger.terms(round):
             return Auction(terms, self.ledger.bids(round))
-        auction = self._clear(round, self._bids(grid, members, round))
+        auction = self.clear(round, self._bids(grid, members, round))
         if not auction.awards and (auction.wanted or not auction.terms.seats):
             return None
         labels = {bid.account: members[bid.account].label for bid in auction.bids}
@@ -89,7 +89,8 @@ class Market:
                 bids.append(Bid(round, answer.account, counted, reply.samples, 0.0, 0, AUCTION))
         return sorted(bids)
 
-    def _clear(self, round: int, bids: Sequence[Bid]) -> Auction:
+    def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
+        """Score `bids` and pick the awards. Nothing is recorded."""
         settings, policy = self.settings, self.policy
         benched = self.accounts.benched((bid.account for bid in bids), round)
         active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in benched]

@@ -16,8 +16,9 @@ from fpin.errors import FpinError
 from fpin.learning.learner import model_bytes, read_model
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import Estimate, Payment, Round
-from fpin.messages import EVALUATE, TRAIN, EvaluateReply, Survey, TrainReply, to_record, to_weights
+from fpin.messages import EVALUATE, TRAIN, EvaluateReply, Survey, TrainReply
 from fpin.money import UNIT
+from fpin.records import to_record, to_weights
 from fpin.run_folder import INBOX, RunFolder
 from fpin.weights import Weights
 from strategies import checks, roster
@@ -241,10 +242,10 @@ class PaidFederation(Strategy):
         sizes, failures = {bid.account: bid.samples for bid in now.auction.bids}, {}
         for answer in now.trip.answers(replies):
             try:
+                reply = answer.body(TrainReply)
                 weights = checks.read_weights(
                     answer.parts(), now.weights, self.federation.learner.trainable
                 )
-                reply = answer.body(TrainReply)
                 checks.check_training(reply, sizes[answer.account])
                 if refusal := self.policy.refuse(now.weights, weights):
                     raise checks.Unusable(refusal)

@@ -1,0 +1,42 @@
+import os
+
+from fpin.offline import SWITCHES
+
+os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1", SE_OFFLINE="true", SE_AVOID_STATS="true")
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=150, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["FPIN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Every test works in an empty folder, which is its home too."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def fpin(capsys):
+    """Run a command in this process; return its output, or its message if `fails`."""
+    from fpin_cli.main import main
+
+    def call(*arguments, fails=False, status=None):
+        capsys.readouterr()
+        ended = main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        assert ended == (status or 2 * fails), err
+        if fails:
+            assert len(err.splitlines()) == 1
+        return err if ended else out
+
+    return call

@@ -1,0 +1,78 @@
+"""Kill real runs at random moments. FPIN_KILLS=100 is the full drill."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from fpin.run_folder import SETTINGS, SUMMARY
+
+from processes import shell, started, wait_until
+from support import books, flags, run
+
+KILLS = int(os.environ.get("FPIN_KILLS", "6"))
+
+
+def stamp(path):
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def interrupt(settings, number, delay):
+    """Start or resume the run, and signal it `delay` after it takes the folder. True if it hit."""
+    before = stamp(Path("run", SETTINGS))
+    command = ["resume", "run"] if before else ["run", "--out", "run", *flags(**settings)]
+    with started(["fpin", *command], stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: stamp(Path("run", SETTINGS)) != before, pause=0.002)
+        time.sleep(delay)
+        process.send_signal(number)
+        status = process.wait(60)
+    assert status in (0, -number, 128 + number)
+    return status != 0
+
+
+@pytest.mark.parametrize("policy", ["fpin", "fpin-plus"])
+def test_after_each_kill_a_resume_ends_with_the_unbroken_runs_books_and_model(fpin, policy):
+    settings, rng = {"policy": policy, "rounds": 10, "workers": 2}, random.Random(policy)
+    run("warm-up", policy=policy)
+    began = time.monotonic()
+    run("whole", **settings)
+    length, rounds_hit = time.monotonic() - began, []
+    while len(rounds_hit) < KILLS // 2:
+        shutil.rmtree("run", ignore_errors=True)
+        if interrupt(settings, signal.SIGKILL, rng.uniform(0, 1.5 * length)):
+            rounds_hit.append(
+                max((file.stem for file in Path("run/models").glob("*.pt")), default="")
+            )
+            run(resume=True, **settings)
+            assert books() == books("whole")
+            assert Path("run/model.pt").read_bytes() == Path("whole/model.pt").read_bytes()
+            assert "Verified" in fpin("ledger", "run", "--verify")
+    print("Killed at:", sorted(rounds_hit))
+
+
+def test_ctrl_c_leaves_a_run_that_resumes():
+    settings = {"rounds": 60, "workers": 2}
+    run("whole", **settings)
+    assert interrupt(settings, signal.SIGINT, 0.3)
+    assert not Path("run", SUMMARY).exists()
+    shell("fpin resume run")
+    assert books() == books("whole")
+
+
+@pytest.mark.parametrize("kibibytes", [20, 100, 160])
+def test_writes_that_fail_as_on_a_full_disk_leave_a_run_that_resumes(kibibytes):
+    """The limits stop the ledger's creation, the first model, and the ledger as it grows."""
+    settings = {"clients": 40, "rounds": 70, "local_epochs": 1, "winners": 1}
+    run("whole", **settings)
+    message = shell(
+        f"ulimit -f {kibibytes}; fpin run --out run {' '.join(flags(**settings))}", status=2
+    )
+    assert "fpin resume run" in message
+    assert "Traceback" not in message
+    run(resume=True, **settings)
+    assert books() == books("whole")

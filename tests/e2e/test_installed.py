@@ -1,0 +1,116 @@
+"""The package as users get it: installed in an environment of its own, outside the checkout."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from processes import commands_in, environment, flower_simulation, free_ports, shell
+from support import PROJECT, books
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a git repository, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=PROJECT, text=True).splitlines():
+        if (PROJECT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, folder / name)
+    commit = "git -c user.name=test -c user.email= commit -qm test"
+    subprocess.run(f"git init -q && git add . && {commit}", shell=True, cwd=folder, check=True)
+    return folder
+
+
+def pip(python, *arguments):
+    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
+    subprocess.run([python, "-m", "pip", arguments[0], *options, *arguments[1:]], check=True)
+
+
+def install(folder, source):
+    """The dependencies are borrowed, as they take gigabytes; the checkout is not on the path."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    scripts, borrowed = folder / "bin", Path(sysconfig.get_path("scripts"))
+    next(folder.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(
+        sysconfig.get_path("purelib")
+    )
+    for tool in [*borrowed.glob("flwr*"), *borrowed.glob("flower-*")]:
+        (scripts / tool.name).write_text(tool.read_text().replace(str(borrowed), str(scripts)))
+        (scripts / tool.name).chmod(0o755)
+    pip(scripts / "python", "install", "--ignore-installed", source)
+    where = [scripts / "python", "-c", "import fpin; print(fpin.__file__)"]
+    assert subprocess.check_output(where, text=True, cwd=folder).startswith(str(folder))
+    return scripts
+
+
+@pytest.fixture(scope="module")
+def scripts(tmp_path_factory, repository):
+    return install(tmp_path_factory.mktemp("from-git"), f"git+{repository.as_uri()}")
+
+
+@pytest.fixture(autouse=True)
+def _examples():
+    shutil.copytree(PROJECT / "examples", "examples")
+
+
+def accuracy(folder):
+    return json.loads(Path(folder, "summary.json").read_text())["accuracy"]
+
+
+def test_a_wheel_and_a_git_url_each_run_the_demo(repository, scripts, tmp_path):
+    pip(sys.executable, "wheel", "--wheel-dir", "dist", repository)
+    from_wheel = install(tmp_path / "from-wheel", next(Path("dist").glob("*.whl")))
+    for out, each in (("wheel", from_wheel), ("git", scripts)):
+        shell(f"fpin run --out {out}", environment(each))
+        assert accuracy(out) > 0.8
+        assert Path(out, "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--set dataset=data/pictures --set image-size=8",
+        "--set dataset=data/tumours.csv --set label-column=diagnosis --set client-column=clinic",
+        "--set dataset=data/pictures --set image-size=8 --set task=task:MyTask",
+    ],
+    ids=["images", "table", "task"],
+)
+def test_a_new_app_runs_alike_under_fpin_and_flower(scripts, options):
+    with flower_simulation(scripts) as env:
+        shell(f"python examples/sample_data.py data; fpin init app --set rounds=10 {options}", env)
+        for policy in ("fpin", "fpin-plus"):
+            ours, flowers = (Path(f"{name}-{policy}").absolute() for name in ("ours", "flowers"))
+            config = shlex.quote(f'policy="{policy}" out="{flowers}"')
+            shell(f"cd app; fpin run --set policy={policy} --out {ours}", env)
+            log = shell(f"cd app; flwr run . --stream --run-config {config}", env)
+            assert (flowers / "report.html").exists(), log
+            assert books(flowers) == books(ours)
+            assert accuracy(ours) > 0.8
+
+
+@pytest.mark.parametrize("reader", ["researcher", "operator", "owner"])
+def test_the_tutorials_commands_work_as_written(scripts, reader):
+    with flower_simulation(scripts) as env:
+        printed = shell(commands_in(f"docs/tutorial-{reader}.md"), env)
+    assert "accuracy" in printed
+    assert "Traceback" not in printed
+
+
+def test_the_deployment_guide_works_as_written(scripts, tmp_path):
+    """Only the ports differ, so that the test cannot meet a service that it did not start."""
+    script = commands_in("docs/deployment.md")
+    for written, free in zip((9443, 8000, 9101, 9102), free_ports(4), strict=True):
+        assert str(written) in script
+        script = script.replace(str(written), str(free))
+    printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)))
+    assert "Verified" in printed
+    assert " owes node-" in printed
+    assert "labels look wrong" in printed
+    assert accuracy("runs/first") > 0.8  # one of its nodes lacks two classes

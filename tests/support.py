@@ -1,0 +1,64 @@
+"""Small runs and small data sets that many tests need."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from fpin.ledger.ledger import Ledger
+from fpin.settings import Settings
+from fpin.summary import summary_of
+from fpin_cli.engine import run_locally
+from strategies.policies import policy_class
+from strategies.policy import Call, Outcome, Setup, Update
+
+PROJECT = Path(__file__).parent.parent
+SMALL = {"clients": 8, "winners": 3, "rounds": 4, "samples_per_client": 30, "workers": 1}
+
+
+def small(**changes):
+    return Settings.parse({**SMALL, **changes})
+
+
+def flags(**changes):
+    return [f"--set={key}={value}" for key, value in {**SMALL, **changes}.items()]
+
+
+def run(out="run", resume=False, on_round=lambda _: None, **changes):
+    run_locally(small(**changes), Path(out), resume=resume, report=False, on_round=on_round)
+    return summary_of(Path(out))
+
+
+def ledger(out="run"):
+    return Ledger.snapshot(Path(out))
+
+
+def books(out="run"):
+    """Every entry that two equal runs share, the models' hashes included."""
+    tables = ("auctions", "bids", "awards", "payments", "estimates", "rounds")
+    with closing(sqlite3.connect(Path(out, "ledger.sqlite"))) as db:
+        return {
+            name: db.execute(f"SELECT * FROM {name} ORDER BY 1, 2").fetchall() for name in tables
+        }
+
+
+def policy(name, learner=None, **changes):
+    settings = small(policy=name, **changes)
+    return policy_class(settings)(Setup(settings, 0, settings.rounds, learner, None))
+
+
+def call(round, bids):
+    accounts = [f"c{place}" for place in range(len(bids))]
+    return Call(round, accounts, np.array(bids, float), np.full(len(bids), 10.0))
+
+
+def outcome(account, loss=1.0, utility=1.0, weights=None):
+    return Outcome(Update(account, 10, 10 * loss, 10 * loss, lambda: weights), 1.0, utility)
+
+
+def blobs(count=120, classes=2, seed=0):
+    """Points that a small model separates with ease."""
+    labels = np.arange(count) % classes
+    centres = 4 * np.eye(max(classes, 4))[labels]
+    return (centres + np.random.default_rng(seed).normal(0, 0.5, centres.shape)).round(2), labels

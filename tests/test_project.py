@@ -1,0 +1,88 @@
+"""The files that must stay in step with the code."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from fpin import __version__
+from fpin.settings import Settings
+from fpin.settings_file import LAUNCH_KEYS, read_values
+from fpin_cli import arguments
+from fpin_cli.bundle import write_bundle
+from fpin_cli.commands.reproduce import FIGURES
+from strategies.policies import POLICIES
+
+from support import PROJECT
+
+
+def test_pyproject_declares_every_setting_with_its_default():
+    document = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+    assert document["tool"]["flwr"]["app"]["config"] == {**LAUNCH_KEYS, **Settings().model_dump()}
+    assert document["project"]["version"] == __version__
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("settings", Settings().model_dump()),
+        ("policies", POLICIES),
+        ("commands", [f"fpin {name}" for name in arguments._COMMANDS]),
+    ],
+)
+def test_the_reference_is_whole(page, names):
+    text = (PROJECT / "docs" / f"{page}.md").read_text()
+    assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
+
+
+def test_the_manuals_links_lead_somewhere():
+    pages = [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]
+    links = [
+        page.parent / link
+        for page in pages
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_help_names_every_figure_and_loads_neither_torch_nor_flower():
+    assert tuple(FIGURES) == arguments.FIGURES
+    command = [sys.executable, "-X", "importtime", "-m", "fpin_cli", "run", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=PROJECT, check=True)
+    assert "--link" in done.stdout
+    assert "fpin_cli.arguments" in done.stderr
+    assert not re.search(r"\| +(torch|flwr|numpy)$", done.stderr, re.M)
+
+
+def test_paths_in_a_settings_file_are_taken_from_its_folder():
+    Path("conf").mkdir()
+    Path("conf/s.toml").write_text('\ufeffDataset = "d.csv"\nmax_bid = 7\npolicy = "FedAvg"\n')
+    settings = Settings.parse(read_values(Path("conf/s.toml")))
+    assert (settings.dataset, settings.max_bid, settings.policy) == (
+        str(Path("conf/d.csv").resolve()),
+        7,
+        "fedavg",
+    )
+
+
+def test_a_bundle_takes_the_users_modules_and_nothing_private():
+    Path("bundled_task.py").write_text("import bundled_layers\n")
+    for name in ("bundled_layers.py", "passwords.py", "data.json"):
+        Path(name).write_text("")
+    write_bundle(Path("out"), Settings(task="bundled_task:T", app_dir=str(Path.cwd())))
+    files = sorted(path.name for path in Path("out").iterdir() if path.is_file())
+    assert files == ["bundled_layers.py", "bundled_task.py", "pyproject.toml"]
+
+
+def test_keys_are_private_and_never_replaced(fpin):
+    fpin("keys", "keys", "--address", "fed.example.org", "--node", "a")
+    assert [Path("keys", name).stat().st_mode & 0o077 for name in ("a.key", "link.key")] == [0, 0]
+    before = Path("keys/a.key").read_bytes()
+    assert "none is replaced" in fpin("keys", "keys", "--node", "b", "--node", "a", fails=True)
+    assert (Path("keys/a.key").read_bytes(), Path("keys/b.key").exists()) == (before, False)
+    assert "bare host name" in fpin("keys", "other", "--address", "host:9443", fails=True)
+    assert "letters, digits" in fpin("keys", "other", "--node", "../x", fails=True)

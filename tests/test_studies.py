@@ -1,0 +1,90 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from fpin.run_folder import SUMMARY
+
+from support import books, flags, run
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def test_a_comparison_skips_finished_runs_and_goes_on_with_unfinished_ones(fpin):
+    command = [
+        "compare",
+        "--policy",
+        "fpin",
+        "fedavg",
+        "--vary",
+        "winners=2,3",
+        *flags(),
+        "--seeds",
+        0,
+        1,
+        "--out",
+        "c",
+    ]
+    fpin(*command)
+    table, listed = Path("c/compare.csv").read_text(), rows("c/runs.csv")
+    assert (len(listed), len(rows("c/compare.csv"))) == (8, 4)
+    assert Path("c/compare.png").stat().st_size > 10_000
+    broken, *finished = (Path("c", row["folder"]) for row in listed)
+    whole, stamps = books(broken), [(folder / SUMMARY).stat().st_mtime_ns for folder in finished]
+    broken.rename("aside")
+
+    def interrupt(entry):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(broken, winners=2, on_round=interrupt)
+    fpin(*command)
+    assert books(broken) == whole
+    assert [line.split(",")[0] for line in (broken / "seconds.csv").read_text().split()] == [
+        "2",
+        "3",
+        "4",
+    ]
+    assert [(folder / SUMMARY).stat().st_mtime_ns for folder in finished] == stamps
+    assert Path("c/compare.csv").read_text() == table
+    assert books(finished[1])["rounds"][0] == whole["rounds"][0]  # one starting model per seed
+
+
+def test_an_edited_policy_is_run_again(fpin):
+    for comment in ("# first", "# second"):
+        Path("edited.py").write_text(f"from strategies.policies.mcp import Mcp  {comment}\n")
+        fpin("compare", "--policy", "edited:Mcp", *flags(rounds=1), "--seeds", 0, "--out", "c")
+    assert len(list(Path("c/runs").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["compare", "--policy", "fpin", "ort"], "Did you mean 'oort'"),
+        (["compare", "--vary", "winners=2,99"], "exceeds clients"),
+        (["compare", "--target", "80"], "from 0 to 1"),
+        (["audit", "--behaviour", "cheat"], "Unknown behaviour"),
+        (["reproduce", "fig3"], "Unknown figure"),
+    ],
+)
+def test_a_mistake_is_found_before_any_run(fpin, options, message):
+    assert message in fpin(*options, "--out", "c", fails=True)
+    assert not Path("c").exists()
+
+
+def test_the_audit_finds_overbidding_to_pay_under_fpin_and_not_under_fpin_plus(fpin):
+    gains = {}
+    for policy in ("fpin", "fpin-plus"):
+        options = [
+            *flags(policy=policy, rounds=8, behaviour_share=0.5),
+            "--seeds",
+            0,
+            "--out",
+            policy,
+        ]
+        fpin("audit", "--behaviour", "markup=1.2", "free-ride", *options)
+        gains[policy] = [float(row["one round (%)"]) for row in rows(f"{policy}/audit.csv")[1:]]
+        assert Path(policy, "audit.png").exists()
+    assert min(gains["fpin"]) > 0 >= max(gains["fpin-plus"])
