@@ -43,7 +43,7 @@ class ReceiptBook:
         """(run, account, receipt), by run in the order met, and then by round."""
         with self._open() as db:
             rows = db.execute(
-                "SELECT * FROM receipts ORDER BY min(rowid) OVER (PARTITION BY run, account), number"
+                "SELECT * FROM receipts ORDER BY min(rowid) OVER (PARTITION BY run), number"
             )
             return [(row[0], row[1], Receipt(*row[2:])) for row in rows]
 

@@ -18,11 +18,12 @@ from fpin.errors import FpinError
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.offline import offline_environment
+from fpin.run_folder import REPORT
 from fpin.settings import Settings
 from fpin_cli.bundle import write_bundle
 from fpin_cli.cores import cores
 
-POLL_SECONDS = 2
+POLL_SECONDS = 8
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
 
 
@@ -32,7 +33,7 @@ def run_on_link(
     run_id = submit(settings, out, link, resume=resume)
     print(f"Flower run {run_id}. Its log: flwr log {run_id} {link}", file=sys.stderr)
     try:
-        status, details = _wait(run_id, link, lambda: _peek(out, on_round))
+        status, details = _wait(run_id, link, out, on_round)
     except KeyboardInterrupt:
         with suppress(FpinError):
             flwr("stop", run_id, link)
@@ -76,22 +77,24 @@ def flwr(*arguments: str) -> dict[str, Any]:
     return answer
 
 
-def _wait(run_id: str, link: str, meanwhile: Callable[[], None]) -> tuple[str, str]:
-    last_heard = time.monotonic()
+def _wait(run_id: str, link: str, out: Path, on_round: Callable[[Round], None]) -> tuple[str, str]:
+    """Asking Flower starts a process, so ask seldom until the report shows that the end is near."""
+    began, asked = time.time(), time.monotonic()
+    heard = asked
     while True:
-        time.sleep(POLL_SECONDS)
-        meanwhile()
+        time.sleep(1)
+        with suppress(FpinError), Ledger.of(out) as ledger:  # there is none at first
+            on_round(ledger.last_round())
+        ending = (out / REPORT).exists() and (out / REPORT).stat().st_mtime > began
+        if not ending and time.monotonic() - asked < POLL_SECONDS:
+            continue
+        asked = time.monotonic()
         try:
             run = flwr("ls", link, "--run-id", run_id)["runs"][0]
         except FpinError:
-            if time.monotonic() - last_heard > LINK_PATIENCE:
+            if asked - heard > LINK_PATIENCE:
                 raise
             continue
-        last_heard = time.monotonic()
+        heard = asked
         if run["status"].startswith("finished"):
             return run["status"], run["status-details"]
-
-
-def _peek(out: Path, on_round: Callable[[Round], None]) -> None:
-    with suppress(FpinError), Ledger.of(out) as ledger:  # there is none at first
-        on_round(ledger.last_round())

@@ -59,7 +59,7 @@ def wait_until(done, seconds=120, pause=0.05):
 
 @contextmanager
 def flower_simulation(scripts=None):
-    """What `flwr run` starts as its `local` link, but as a child of ours. Yields the environment."""
+    """What `flwr run` starts as its `local` link, but as our child. Yields the environment."""
     [port], home = free_ports(1), Path("flwr-home").absolute()
     env = environment(scripts, FLWR_HOME=str(home), FLWR_LOCAL_SUPERLINK_HTTP_API_PORT=str(port))
     home.mkdir()

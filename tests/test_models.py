@@ -14,14 +14,14 @@ from fpin.weights import average
 from support import books, flags, run, small
 
 TASK = """
-import numpy as np
 from torch import nn
 from fpin import Data, Task
 
 class Words(Task):
     def load(self, source):
         lines = open(source).read().split()
-        return Data([[line.count("a"), line.count("b")] for line in lines], [line[0] for line in lines])
+        counts = [[line.count("a"), line.count("b")] for line in lines]
+        return Data(counts, [line[0] for line in lines])
 
     def build_model(self, schema):
         return nn.Sequential(nn.Linear(2, 32), nn.Dropout(0.5), nn.ReLU(), nn.Linear(32, 2))

@@ -32,6 +32,8 @@ class Plan:
     def case(self, setting: str, dataset: str, policy: str, **values: Any) -> dict[str, Any]:
         """The scale's settings, then the user's, then what the figure varies."""
         base = SCALES[self.scale][setting]
+        if self.scale == "laptop" and dataset == "mnist":  # it is easy, and needs less
+            base = {**base, "samples-per-client": base["samples-per-client"] // 2}
         return {**base, **self.changes, "dataset": dataset, "policy": policy, **values}
 
     @property

@@ -93,7 +93,7 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(servic
     services.wait_for("link", "service_healthy")
     port, private = services.variables["FPIN_PORT"], services.variables["FPIN_LINK_PORT"]
     shell("fpin keys stranger --node s")
-    node = f"--superlink 127.0.0.1:{port} --port {services.variables['FPIN_PORT_A']} --root-certificates link/ca.crt"
+    node = f"--superlink 127.0.0.1:{port} --port {free_ports(1)[0]} --root-certificates link/ca.crt"
     refusal = shell(
         f"flower-supernode {node} --auth-supernode-private-key stranger/s.key", seconds=60, status=1
     )

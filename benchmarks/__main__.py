@@ -1,0 +1,29 @@
+"""python -m benchmarks [NAME]... [--data-dir DIR]"""
+
+import os
+from argparse import ArgumentParser
+from contextlib import chdir
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fpin.offline import SWITCHES
+
+NAMES = ("engines", "market", "scale", "deployed", "labels")
+
+parser = ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")
+parser.add_argument("--data-dir", type=os.path.abspath, help="holds CIFAR-10")
+parser.add_argument("--datasets", nargs="+", default=["digits", "cifar10"], help="for engines")
+parser.add_argument("--device", default="cpu", help="for engines")
+results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
+parser.add_argument("--results", type=lambda text: Path(text).absolute(), help=results)
+args = parser.parse_args()
+if strangers := set(args.names) - set(NAMES):
+    parser.error(f"no benchmark named {strangers.pop()}")
+os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1")
+for name in args.names or NAMES:
+    benchmark = import_module(f"benchmarks.{name}")
+    print(f"\n{name}: {benchmark.__doc__.splitlines()[0]}", flush=True)
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        benchmark.main(args)

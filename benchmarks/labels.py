@@ -1,0 +1,55 @@
+"""`fpin labels` beside cleanlab, on each client's predictions from fpin-plus's final model."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+from cleanlab.filter import find_label_issues
+from cleanlab.rank import get_label_quality_scores
+from sklearn.metrics import average_precision_score, precision_score, recall_score
+
+from fpin.learning.suspects import rank_suspects
+from fpin.simulation.world import World
+from fpin_cli.cores import cores
+from fpin_cli.output import print_rows
+from fpin_cli.studies.plan import PARTITIONS, Plan
+from fpin_cli.studies.result import Result, spread
+from fpin_cli.studies.study import Study
+from fpin_cli.trained import trained_model
+from mechanism.labels import softmax
+
+
+def main(args: Namespace) -> None:
+    study = Study(args.results or Path("results"), [0, 1, 2], cores())
+    plan = Plan(study, "laptop", ["cifar10"], {"data-dir": args.data_dir or ""})
+    case = plan.case("plus", "cifar10", "fpin-plus", noise="symmetric")
+    rows = []
+    for partition, runs in study.run(
+        {each: {**case, "partition": each} for each in PARTITIONS}
+    ).items():
+        scores = np.array([_scores(run) for run in runs])
+        for place, tool in enumerate(("fpin labels", "cleanlab")):
+            rows.append([partition, tool, *(spread(column, 3) for column in scores[:, place].T)])
+    print_rows(["partition", "tool", "precision", "recall", "a client's average precision"], rows)
+
+
+def _scores(run: Result) -> list[list[float]]:
+    """A label counts as flagged by fpin when it is more likely wrong than right."""
+    world, learner = World(run.settings), trained_model(run.folder).learner
+    wrong, flags, orders = [], ([], []), ([], [])
+    for shard in map(world.shard, range(len(world.accounts))):
+        labels, logits = shard.samples.labels, learner.logits(shard.samples)
+        found, chances = rank_suspects(logits, labels), softmax(logits)
+        ours = found.chances[np.argsort(found.positions)]
+        wrong.append(labels != shard.true_labels)
+        flags[0].append(ours > 0.5)
+        flags[1].append(find_label_issues(labels, chances, n_jobs=1))
+        for order, doubt in zip(
+            orders, (ours, -get_label_quality_scores(labels, chances)), strict=True
+        ):
+            order += [average_precision_score(wrong[-1], doubt)] if wrong[-1].any() else []
+    truth = np.concatenate(wrong)
+    return [
+        [precision_score(truth, flagged), recall_score(truth, flagged), np.mean(order)]
+        for flagged, order in zip(map(np.concatenate, flags), orders, strict=True)
+    ]
