@@ -20,21 +20,29 @@ def source_of(reference: str, folder: str = "") -> Path:
     module, _, name = reference.partition(":")
     if not (module and name):
         raise FpinError(f"{reference!r} must have the form module:object.")
-    if (place := folder or str(Path.cwd())) not in sys.path:
+    place = folder if folder and Path(folder).is_dir() else str(Path.cwd())
+    if not _origin(module) and place not in sys.path:
         sys.path.append(place)
+    if not (origin := _origin(module)):
+        raise FpinError(f"No module {module!r} for {reference!r}: not installed, nor in {place}.")
+    return Path(origin)
+
+
+def _origin(module: str) -> str | None:
     try:
         spec = find_spec(module)
     except (ImportError, ValueError):
-        spec = None
-    if spec is None or spec.origin is None:
-        raise FpinError(f"No module {module!r} for {reference!r}: not installed, nor in {place}.")
-    return Path(spec.origin)
+        return None
+    return spec.origin if spec else None
 
 
 def load_object(reference: str, folder: str = "") -> Any:
     source = source_of(reference, folder)
     module, _, name = reference.partition(":")
-    loaded = import_module(module)
+    try:
+        loaded = import_module(module)
+    except (ImportError, SyntaxError) as error:
+        raise FpinError(f"{source} cannot be imported: {error}.") from None
     if not hasattr(loaded, name):
         raise FpinError(f"{source} defines no {name!r}.")
     return getattr(loaded, name)

@@ -16,7 +16,7 @@ from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.money import show, to_millionths
 from fpin.settings import CHANGEABLE, Settings
-from fpin.settings_file import read_values, to_toml
+from fpin.settings_file import read_toml, to_toml
 
 SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "summary.json"
 MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
@@ -69,7 +69,7 @@ def refuse_used(path: Path) -> None:
 def settings_to_resume(path: Path, changes: Mapping[str, Any]) -> Settings:
     if not (path / SETTINGS).is_file():
         raise FpinError(f"{path} holds no run to resume: it has no {SETTINGS}.")
-    return Settings.parse({**read_values(path / SETTINGS), **changes})
+    return Settings.parse({**read_toml(path / SETTINGS), **changes})
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
 )
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from fpin.errors import FpinError
 
@@ -74,8 +75,8 @@ def link_files(
         raise FpinError("--port and --link-port must differ, and be from 1 to 65535.")
     hosts = [_host(address) for address in dict.fromkeys([*addresses, "127.0.0.1"])]
     authority, key = _new_key(), _new_key()
-    signs = x509.KeyUsage(*[False] * 5, True, True, False, False)
-    serves = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH])
+    signs = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+    serves = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
     names = x509.SubjectAlternativeName(hosts)
     local = all(address in ("127.0.0.1", "localhost") for address in addresses)
     link = {

@@ -19,7 +19,7 @@ def bandit_scores(
     """Each client's mean utility, plus a bonus that is larger the less it has been tried."""
     width = (smallest_bid + largest_utility) / smallest_bid
     doubt = np.sqrt((winners + 1) * np.log(round) / positive(times_selected, "times_selected"))
-    return floats(mean_utilities) + exploration * width * doubt
+    return floats(mean_utilities) + floats(exploration * width * doubt)
 
 
 def regret(utilities: ArrayLike, selected: ArrayLike, winners: int) -> Floats:

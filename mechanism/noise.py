@@ -21,4 +21,4 @@ def utilities(importances: ArrayLike, noise: ArrayLike) -> Floats:
 def flag_noisy(noise: ArrayLike, beta: float = 1.0) -> NDArray[np.bool_]:
     """Which scores lie more than `beta` standard deviations above the mean."""
     scores = floats(noise)
-    return scores > scores.mean() + beta * scores.std()
+    return scores > float(scores.mean() + beta * scores.std())

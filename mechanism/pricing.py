@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechanism.arrays import Floats, positive
+from mechanism.arrays import Floats, floats, positive
 from mechanism.rivals import NO_RIVAL, find_rivals
 from mechanism.selection import Ranking
 
@@ -26,7 +26,7 @@ def critical_prices(ranking: Ranking) -> Floats:
     if loser is None or not ranking.bids_count or ranking.scores[loser] == 0:
         return ceilings
     threshold = ranking.scores[winners] / ranking.scores[loser] * ranking.bids[loser]
-    return np.clip(threshold, ranking.bids[winners], ceilings)
+    return floats(np.clip(threshold, ranking.bids[winners], ceilings))
 
 
 def flexible_prices(ranking: Ranking, theta: ArrayLike) -> Floats:
@@ -54,7 +54,7 @@ def flexible_bounds(ranking: Ranking, theta: float) -> Floats:
 def personal_thetas(theta: float, noise: ArrayLike) -> Floats:
     """θ ∝ 1 / noise score (Theorem 3), scaled so that the cleanest winner gets `theta`."""
     scores = positive(noise, "noise scores")
-    return theta * (scores.min(initial=np.inf) / scores)
+    return theta * (float(scores.min(initial=np.inf)) / scores)
 
 
 def _leads(ranking: Ranking) -> tuple[np.ndarray, Floats, Floats]:

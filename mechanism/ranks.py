@@ -11,7 +11,7 @@ def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
     ranks = [_ranks(floats(values)) for values in (first, second)]
     if any(len(np.unique(each)) < 2 for each in ranks):
         return float("nan")
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(np.corrcoef(ranks).flat[1])
 
 
 def _ranks(values: Floats) -> Floats:

@@ -34,7 +34,8 @@ def read_silos(folder: Path, read: Callable[[Path], Data]) -> Data:
     if not entries:
         raise FpinError(f"{folder} holds no folder, .csv or .npz file per client.")
     parts = [read(entry) for entry in entries]
-    inputs, labels, held_out, ids, clients = [], [], [], [], []
+    ids: list[str] = []
+    inputs, labels, held_out, clients = [], [], [], []
     for entry, part in zip(entries, parts, strict=True):
         name, count = entry.name if entry.is_dir() else entry.stem, len(part.labels)
         try:

@@ -25,7 +25,8 @@ def table1(plan: Plan) -> None:
     """How often client j exists, with scores and bids uniform from 1 to 10."""
     rng, rows = generator(plan.study.seeds[0], "table 1"), []
     for size, published in PUBLISHED.items():
-        markets = (rank(*rng.uniform(1, 10, (2, size)), 8, 10) for _ in range(MARKETS))
+        draws = (rng.uniform(1, 10, (2, size)) for _ in range(MARKETS))
+        markets = (rank(each[0], each[1], 8, 10) for each in draws)
         found = 100 * np.array([find_rivals(market) != NO_RIVAL for market in markets])
         rows.append([size, str(published), f"{found[:, 0].mean():.1f}", f"{found.mean():.1f}"])
     header = ["clients", "published (%)", "for the first winner", "for any of 8 winners"]

@@ -35,7 +35,7 @@ class Oort(Policy):
         )
         if count:
             known = np.flatnonzero(seen)
-            worth = self.worth([call.accounts[place] for place in known], call.round)
+            worth = self.worth([call.accounts[place] for place in known.tolist()], call.round)
             cut = np.sort(worth)[::-1][min(count, len(worth) - 1)] * CUT_OFF
             # The highest of luck ** (1 / weight) are a draw in proportion to weight.
             keys = np.where(worth >= cut, np.log(luck[known]) / np.maximum(worth, 1e-9), -np.inf)
