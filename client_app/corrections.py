@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from logging import WARNING
 from pathlib import Path
+from unicodedata import normalize
 
 from flwr.common import log
 
@@ -12,6 +13,11 @@ from fpin.schema import Schema, fold
 from fpin.sheets import read_sheet
 
 FILE_NAME = "labels.csv"
+
+
+def key_of(sample: str) -> str:
+    """An editor may change a name's spaces or accents. Its case matters: it can be a file's."""
+    return normalize("NFC", " ".join(sample.split()))
 
 
 def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list[FpinError]]:
@@ -26,7 +32,7 @@ def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list
     )
     for row, (sample, name) in enumerate(cells):
         if fold(name) in classes:
-            corrections[sample] = classes[fold(name)]
+            corrections[key_of(sample)] = classes[fold(name)]
         elif name:
             errors.append(
                 sheet.error(row, f"{name!r} is not one of {', '.join(schema.classes[:30])}")
@@ -42,7 +48,9 @@ def corrected(samples: Samples, ids: Sequence[str], folder: Path, schema: Schema
         corrections, errors = {}, [error]
     for slip in errors:
         log(WARNING, "Correction not used: %s", slip)
-    labels = samples.labels.copy()
-    for position, sample in enumerate(ids):
-        labels[position] = corrections.get(sample, labels[position])
+    labels, keys = samples.labels.copy(), [key_of(sample) for sample in ids]
+    for position, key in enumerate(keys):
+        labels[position] = corrections.get(key, labels[position])
+    if strangers := corrections.keys() - keys:
+        log(WARNING, "Correction not used: no training sample is named %r.", min(strangers))
     return samples.relabelled(labels)

@@ -26,13 +26,15 @@ class ReceiptBook:
         self.path, self._durable = folder / FILE_NAME, durable
 
     def keep(self, run: str, account: str, receipts: Sequence[Receipt]) -> int:
-        """Store `receipts`, and return how many are held; 0 if there is a gap, to get them all."""
+        """Store `receipts` unless some before them are missing, and return how many are held."""
         with self._open() as db:
-            rows = [(run, account, *receipt) for receipt in receipts]
-            db.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-            query = "SELECT count(*), max(number) FROM receipts WHERE run = ? AND account = ?"
-            count, highest = db.execute(query, [run, account]).fetchone()
-        return int(count) if count == highest else 0
+            query = "SELECT max(number) FROM receipts WHERE run = ? AND account = ?"
+            held: int = db.execute(query, [run, account]).fetchone()[0] or 0
+            for receipt in receipts:
+                if receipt.number == held + 1:
+                    row, held = (run, account, *receipt), receipt.number
+                    db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        return held
 
     def of(self, run: str, account: str) -> list[Receipt]:
         with self._open() as db:
@@ -40,11 +42,9 @@ class ReceiptBook:
             return [Receipt(*row[2:]) for row in db.execute(query, [run, account])]
 
     def everything(self) -> list[tuple[str, str, Receipt]]:
-        """(run, account, receipt), by run in the order met, and then by round."""
+        """(run, account, receipt), in the order received."""
         with self._open() as db:
-            rows = db.execute(
-                "SELECT * FROM receipts ORDER BY min(rowid) OVER (PARTITION BY run), number"
-            )
+            rows = db.execute("SELECT * FROM receipts ORDER BY rowid")
             return [(row[0], row[1], Receipt(*row[2:])) for row in rows]
 
     @contextmanager

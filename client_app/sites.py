@@ -2,7 +2,6 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,14 +11,15 @@ from client_app.corrections import FILE_NAME as CORRECTIONS
 from client_app.corrections import corrected
 from client_app.node_config import NodeConfig
 from client_app.receipts import ReceiptBook
+from fpin.conduct import Conduct
 from fpin.data.sources import open_store
 from fpin.data.store import Samples, Store
 from fpin.files import write_whole
-from fpin.messages import Request, Survey, TrainReply
+from fpin.messages import Request
 from fpin.run_folder import NODES
 from fpin.schema import Schema
 from fpin.settings import Settings
-from fpin.simulation.behaviours import behaviour_of
+from fpin.simulation.behaviours import Honest, behaviour_of
 from fpin.simulation.world import world_for
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Site(ABC):
     folder: Path
     book: ReceiptBook
     size: int
+    conduct = Conduct()
 
     @abstractmethod
     def bid(self, request: Request) -> int | None: ...
@@ -50,18 +51,10 @@ class Site(ABC):
 
     def training(self, learner: "Learner", round: int) -> Samples:
         samples = self.stored(learner.schema, round)
-        if not (self.folder / CORRECTIONS).exists():
-            return samples
-        return corrected(samples, self.ids(samples), self.folder, learner.schema)
-
-    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
-        train()
-
-    def tell_training(self, reply: TrainReply) -> TrainReply:
-        return reply
-
-    def tell_survey(self, survey: Survey) -> Survey:
-        return survey
+        if (self.folder / CORRECTIONS).exists():
+            samples = corrected(samples, self.ids(samples), self.folder, learner.schema)
+        shown = self.conduct.shown_labels(samples.labels, lambda: learner.logits(samples))
+        return samples.relabelled(shown)
 
     def remember(self, learner: "Learner") -> None:  # noqa: B027
         """Called with each global model that arrives."""
@@ -114,6 +107,8 @@ class OwnSite(Site):
 
 
 class SimulatedSite(Site):
+    conduct: Honest
+
     def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
         self.world, self.client = world_for(settings), client
         self.settings, self.store = settings, self.world.store
@@ -135,17 +130,3 @@ class SimulatedSite(Site):
 
     def ids(self, samples: Samples) -> list[str]:
         return self.store.ids(self.world.train.rows[self.world.positions[self.client]])
-
-    def training(self, learner: "Learner", round: int) -> Samples:
-        samples = super().training(learner, round)
-        shown = self.conduct.shown_labels(samples.labels, lambda: learner.logits(samples))
-        return samples.relabelled(shown)
-
-    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
-        self.conduct.work(learner, train, seed)
-
-    def tell_training(self, reply: TrainReply) -> TrainReply:
-        return self.conduct.tell_training(reply)
-
-    def tell_survey(self, survey: Survey) -> Survey:
-        return self.conduct.tell_survey(survey)

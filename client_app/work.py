@@ -21,7 +21,7 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
     samples = site.training(learner, request.round)
     recipe = load_class(request.recipe, Recipe, RECIPES, site.settings.app_dir)()
     seed = derive(site.settings.seed, "train", request.round, request.account)
-    site.work(learner, lambda: recipe.train(learner, samples, request.round, seed), seed)
+    site.conduct.work(learner, lambda: recipe.train(learner, samples, request.round, seed), seed)
     with np.errstate(invalid="ignore"):  # the server says so if training has diverged
         loss = losses(learner.logits(samples), samples.labels)
     reply = TrainReply.model_construct(
@@ -31,7 +31,7 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
         loss_sum=float(loss.sum()),
         importance=math.sqrt(len(samples) * np.square(loss).sum()),
     )
-    return pack(site.tell_training(reply), to_record(learner.weights()))
+    return pack(site.conduct.tell_training(reply), to_record(learner.weights()))
 
 
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
@@ -44,7 +44,9 @@ def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
         samples=len(held_out),
         correct=correct,
         loss_sum=loss_sum,
-        survey=site.tell_survey(_survey(learner, site, request.round)) if request.survey else None,
+        survey=site.conduct.tell_survey(_survey(learner, site, request.round))
+        if request.survey
+        else None,
     )
     return pack(reply)
 

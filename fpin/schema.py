@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -62,8 +63,8 @@ class Schema(BaseModel):
 
 
 def fold(name: str) -> str:
-    """A name as people mean it: letter case and spacing aside."""
-    return " ".join(name.split()).casefold()
+    """A name as people mean it: letter case, spacing and the encoding of accents aside."""
+    return normalize("NFC", " ".join(name.split()).casefold())
 
 
 def ordered_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -122,7 +123,23 @@ def read_sheet(path: Path, columns: Sequence[str]) -> Sheet:
         if any(cells[named[-1] + 1 :]):
             raise sheet.error(-1, f"more cells than the header has; is a {separator!r} unquoted?")
         sheet.rows.append([cells[place] if place < len(cells) else "" for place in named])
+    if len(sheet.rows) > 2 and _ends_with_totals(sheet):
+        del sheet.rows[-1], sheet.lines[-1]
     return sheet
+
+
+def _ends_with_totals(sheet: Sheet) -> bool:
+    """A last row that is called a total and adds up: a client may be called Total too."""
+    if not {"total", "totals", "sum", "grand total"} & {
+        fold(c).rstrip(":") for c in sheet.rows[-1]
+    }:
+        return False
+    for name in sheet.header:
+        with suppress(FpinError):
+            *values, last = sheet.numbers(name)
+            if last and math.isclose(sum(values), last, rel_tol=1e-4):
+                return True
+    return False
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 """The `fpin` command. A subcommand's module is imported only when it runs."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -10,6 +11,14 @@ from fpin.errors import FpinError
 from fpin.offline import SWITCHES
 from fpin_cli.arguments import parser
 from fpin_cli.output import printable
+
+
+def console() -> int:
+    """The process's entry. Scanning torch's objects for garbage would cost a short run a second."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -36,9 +36,8 @@ class Accounts:
         return set() if failing == everyone else failing
 
     def receipts_due(self, account: str) -> list[Receipt]:
-        if self._held[account] >= self._issued[account]:
-            return []
-        return self._ledger.receipts(account, after=self._held[account])
+        numbers = range(self._held[account] + 1, self._issued[account] + 1)
+        return self._ledger.receipts(account, numbers) if numbers else []
 
     def acknowledge(self, account: str, held: int | None) -> None:
         if held is not None:

@@ -1,6 +1,5 @@
 """The Flower Strategy that runs a round's five phases: bid, select, train, aggregate, pay."""
 
-import math
 import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
@@ -16,13 +15,14 @@ from fpin.errors import FpinError
 from fpin.learning.learner import model_bytes, read_model
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import Estimate, Payment, Round
-from fpin.messages import EVALUATE, TRAIN, EvaluateReply, Survey, TrainReply
+from fpin.messages import EVALUATE, TRAIN, Survey, TrainReply
 from fpin.money import UNIT
 from fpin.records import to_record, to_weights
 from fpin.run_folder import INBOX, RunFolder
 from fpin.weights import Weights
 from strategies import checks, roster
 from strategies.aggregation import aggregate, fractions
+from strategies.evaluation import model_scores, usable_reports
 from strategies.federation import Federation
 from strategies.inbox import Inbox
 from strategies.market import Market, call_of
@@ -147,7 +147,8 @@ class PaidFederation(Strategy):
             return []
         winners = [award.account for award in auction.awards]
         durable = self.federation.simulated is None
-        inbox = Inbox(self.folder.path / INBOX, server_round, winners, durable=durable)
+        weights = to_weights(arrays)
+        inbox = Inbox(self.folder.path / INBOX, server_round, winners, weights, durable=durable)
         trip = Trip(self._head, TRAIN, server_round, self.settings.train_deadline)
         for account in winners:
             if account in members and account not in inbox:
@@ -155,7 +156,7 @@ class PaidFederation(Strategy):
                 schema = self.federation.learner.schema
                 trip.ask(account, members[account], arrays, data_schema=schema, recipe=recipe)
         call = call_of(server_round, auction.bids)
-        self._round = _OpenRound(auction, call, members, inbox, trip, to_weights(arrays))
+        self._round = _OpenRound(auction, call, members, inbox, trip, weights)
         return trip.messages
 
     def aggregate_train(
@@ -211,14 +212,15 @@ class PaidFederation(Strategy):
         """Score the new model, then pay: this is the step that commits the round."""
         if (now := self._round) is None:
             return None
-        reports = self._reports(now, replies)
+        reports = usable_reports(now.trip.answers(replies), self.settings.max_samples)
         if now.surveyed:
             surveys: dict[str, Survey | None] = dict.fromkeys(sorted(now.surveyed))
             surveys |= {
                 account: each.survey for account, each in reports.items() if account in surveys
             }
             self.policy.surveyed(surveys)
-        scores = self._scores(now, list(reports.values())) if self._evaluation_due(now) else {}
+        due = self._evaluation_due(now)
+        scores = model_scores(self.federation, now.weights, reports.values()) if due else {}
         self._commit(now, scores)
         return MetricRecord({**scores}) if scores else None
 
@@ -254,24 +256,6 @@ class PaidFederation(Strategy):
                 failures[answer.account] = str(reason)
         return failures
 
-    def _reports(self, now: _OpenRound, replies: Iterable[Message]) -> dict[str, EvaluateReply]:
-        reports = {}
-        for answer in now.trip.answers(replies):
-            try:
-                checks.check_evaluation(
-                    reply := answer.body(EvaluateReply), self.settings.max_samples
-                )
-                reports[answer.account] = reply
-            except checks.Unusable as reason:
-                log(
-                    INFO,
-                    "Round %d: no evaluation from %s: %s",
-                    answer.round,
-                    answer.account,
-                    reason,
-                )
-        return dict(sorted(reports.items()))
-
     def _spent(self, now: _OpenRound) -> int:
         return self.ledger.last_round().spent + sum(payment.amount for payment in now.payments)
 
@@ -284,15 +268,6 @@ class PaidFederation(Strategy):
             or number == self._last_planned
             or nearly_spent
         )
-
-    def _scores(self, now: _OpenRound, reports: list[EvaluateReply]) -> dict[str, float]:
-        sums = [(each.samples, each.correct, each.loss_sum) for each in reports]
-        if (test := self.federation.test) is not None:
-            self.federation.learner.load(now.weights)
-            sums = [(len(test), *self.federation.learner.score(test))]
-        count, correct, loss = (sum(row[column] for row in sums) for column in range(3))
-        scores = {"accuracy": correct / count, "loss": loss / count} if count else {}
-        return {name: value for name, value in scores.items() if math.isfinite(value)}
 
     def _commit(self, now: _OpenRound, scores: dict[str, float]) -> None:
         number, estimates = now.call.round, dict(self.policy.estimated_noise())

@@ -51,6 +51,7 @@ def test_a_noise_column_shrinks_a_noisier_winners_step(auction):
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("client,score,bid", " Client , SCORE ,Bid "),
         CLEAN.replace("\n", ",\n"),
+        CLEAN + "Total,17,14.4\n",
     ],
 )
 def test_a_file_as_spreadsheets_save_it_reads_like_a_clean_one(auction, text):
@@ -81,3 +82,7 @@ def test_names_stay_text(fpin):
     Path("bids.csv").write_text("client,score,bid\n=1+1,1,1\n\x1b[2J,1,2\n")
     assert "\n'=1+1,True," in fpin("auction", "bids.csv", "--winners", 1, "--format", "csv")
     assert "\x1b" not in fpin("auction", "bids.csv", "--winners", 1)
+
+
+def test_a_client_may_be_called_total(auction):
+    assert auction(CLEAN.replace("Di", "Total")) == [2.5, 8, 0, 0]

@@ -48,10 +48,11 @@ def test_an_owner_finds_wrong_labels_and_correcting_them_raises_its_ceiling(fpin
 def test_a_slip_in_the_corrections_costs_no_round_and_no_work(fpin, caplog):
     nodes = [Node(0), Node(1)]
     nodes[0].folder.mkdir()
-    (nodes[0].folder / "labels.csv").write_text("sample,correction\nsample 1,seven\n")
+    (nodes[0].folder / "labels.csv").write_text("sample,correction\nsample 1,seven\nsmaple 2,7\n")
     deploy(nodes, rounds=1)
     assert nodes[0].failures() == [None]
     assert "'seven' is not one of" in caplog.text
+    assert "no training sample is named 'smaple 2'" in caplog.text
     assert "line 2: 'seven'" in fpin("labels", nodes[0].folder, fails=True)
     assert "seven" in (nodes[0].folder / "labels.csv").read_text()
 

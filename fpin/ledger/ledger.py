@@ -126,13 +126,15 @@ class Ledger:
     def latest_estimates(self) -> dict[str, float]:
         return {account: noise for _, account, noise in self._select("estimates")}
 
-    def receipts(self, account: str, after: int = 0, limit: int = -1) -> list[Receipt]:
+    def receipts(self, account: str, numbers: range | None = None) -> list[Receipt]:
+        """All of them, or the latest, given their `numbers`; older ones are then not read."""
         rows = self._db.execute(
             "SELECT round, bid, amount, failure FROM payments JOIN awards USING (round, account)"
-            " WHERE account = ? ORDER BY round LIMIT ? OFFSET ?",
-            [account, limit, after],
-        )
-        return [Receipt(number, *row) for number, row in enumerate(rows, after + 1)]
+            " WHERE account = ? ORDER BY round DESC LIMIT ?",
+            [account, -1 if numbers is None else len(numbers)],
+        ).fetchall()
+        first = 1 if numbers is None else numbers.start
+        return [Receipt(number, *row) for number, row in enumerate(reversed(rows), first)]
 
     def _select(self, table: str, round: int | None = None) -> list[Any]:
         where, values = ("", []) if round is None else ("WHERE round = ?", [round])

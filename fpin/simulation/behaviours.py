@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fpin.conduct import Conduct
 from fpin.errors import look_up
 from fpin.ledger.entries import Receipt
 from fpin.messages import Survey, TrainReply
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from fpin.learning.learner import Learner
 
 
-class Honest:
+class Honest(Conduct):
     """Bids its cost, trains as asked and reports what it finds."""
 
     def __init__(self, world: World, client: int) -> None:
@@ -30,19 +31,6 @@ class Honest:
 
     def stored_labels(self, shard: Shard, round: int) -> Indices:
         return shard.samples.labels
-
-    def shown_labels(self, stored: Indices, global_logits: Callable[[], Floats]) -> Indices:
-        """The labels that it lets the honest code see."""
-        return stored
-
-    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
-        train()
-
-    def tell_training(self, reply: TrainReply) -> TrainReply:
-        return reply
-
-    def tell_survey(self, survey: Survey) -> Survey:
-        return survey
 
     def expenses(self, awards: int, rounds: int) -> int:
         """What taking part has truly cost it."""

@@ -20,7 +20,10 @@ def main(args: Namespace) -> None:
     auction = Auction(terms, sorted(bids))
     noise = dict(zip((bid.account for bid in bids), _noise(sheet), strict=True))
     pay = auction.prices({award.account: noise[award.account] for award in auction.awards})
-    rows = [(bid.account, bid.account in pay, exact(pay.get(bid.account, 0))) for bid in bids]
+    rows = [
+        (bid.account, bid.account in pay, exact(pay.get(bid.account, 0), args.format == "table"))
+        for bid in bids
+    ]
     print_rows(["client", "selected", "payment"], rows, args.format)
     if over := [bid.account for bid in bids if bid.bid > bid.ceiling]:
         limit = show(to_millionths(settings.max_bid))

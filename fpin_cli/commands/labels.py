@@ -1,7 +1,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from client_app.corrections import FILE_NAME, read_corrections
+from client_app.corrections import FILE_NAME, key_of, read_corrections
 from client_app.sites import LAST_MODEL, LAST_RUN, OwnSite, SimulatedSite, Site
 from fpin.errors import FpinError, unknown
 from fpin.files import write_whole
@@ -38,7 +38,7 @@ def main(args: Namespace) -> None:
             schema.classes[stored.labels[at]],
             schema.classes[to],
             chance,
-            fixes.pop(ids[at], ""),
+            fixes.pop(key_of(ids[at]), ""),
         )
         for at, to, chance in ranked
     ]
