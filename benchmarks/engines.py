@@ -19,8 +19,8 @@ from fpin_cli.cores import cores
 from fpin_cli.output import print_rows
 
 HERE = Path(__file__).parent.absolute()
-# The demo's length on digits; otherwise the paper's round (all the data, 5 epochs), 12 times.
-LENGTHS = {"digits": {}, "other": {"rounds": 12, "local-epochs": 5, "evaluate-every": 12}}
+# The demo's length on digits; otherwise the paper's round (all the data, 5 epochs), 10 times.
+LENGTHS = {"digits": {}, "other": {"rounds": 10, "local-epochs": 5, "evaluate-every": 10}}
 
 
 def main(args: Namespace) -> None:

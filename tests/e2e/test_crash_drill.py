@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,8 @@ def interrupt(settings, number, delay):
     """Start or resume the run, and signal it `delay` after it takes the folder. True if it hit."""
     before = stamp(Path("run", SETTINGS))
     command = ["resume", "run"] if before else ["run", "--out", "run", *flags(**settings)]
-    with started(["fpin", *command], stdout=subprocess.DEVNULL) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores Ctrl-C
+    with started(["fpin", *command], stdout=subprocess.DEVNULL, preexec_fn=heed) as process:
         wait_until(lambda: stamp(Path("run", SETTINGS)) != before, pause=0.002)
         time.sleep(delay)
         process.send_signal(number)
