@@ -85,6 +85,9 @@ def test_the_audit_finds_overbidding_to_pay_under_fpin_and_not_under_fpin_plus(f
             policy,
         ]
         fpin("audit", "--behaviour", "markup=1.2", "free-ride", *options)
-        gains[policy] = [float(row["one round (%)"]) for row in rows(f"{policy}/audit.csv")[1:]]
+        gains[policy] = [
+            float(row["one round"]) - float(row["profit if honest"])
+            for row in rows(f"{policy}/audit.csv")[1:]
+        ]
         assert Path(policy, "audit.png").exists()
     assert min(gains["fpin"]) > 0 >= max(gains["fpin-plus"])

@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpin.errors import FpinError, look_up
-from fpin.report.plots import BLUE, ORANGE
+from fpin.report.plots import BLUE, GREY, ORANGE
 from fpin.settings import Settings, names_in
 from fpin.simulation.behaviours import BEHAVIOURS, Honest
 from fpin_cli.given import assignments, given_values
 from fpin_cli.studies.replay import one_round_profits
 from fpin_cli.studies.result import Result, spread
 from fpin_cli.studies.study import Study
+from strategies.policies import policy_class
 
 MARKUPS = (0.8, 1.1, 1.5, 2, 3)
 
 
 class Finding(NamedTuple):
-    """Profits are payments less true costs: means per deviating client, beside their own honest."""
+    """A deviating client's mean profit, pay less true costs, summed over the run's rounds."""
 
+    honest: float
     one_round: float
     whole_run: float
-    profit: float
-    honest_profit: float
 
 
 def main(args: Namespace) -> None:
@@ -46,19 +46,16 @@ def main(args: Namespace) -> None:
         ]
         for name, runs in results.items()
     ]
-    header = [
-        "behaviour",
-        "one round (%)",
-        "whole run (%)",
-        "profit",
-        "if honest",
-        "accuracy (%)",
-        "noise (%)",
-    ]
+    header = ["behaviour", "profit if honest", "one round", "one round (%)", "whole run"]
+    header += ["whole run (%)", "accuracy (%)", "noise (%)"]
     study.write_table("audit", header, rows)
     settings = results["honest"][0].settings
-    _draw(study, findings, f"{settings.policy}, {settings.pricing or 'its own'} pricing")
-    print(f"\nThe change in a client's profit if it deviates. Plot: {study.out / 'audit.png'}")
+    _draw(
+        study,
+        findings,
+        f"{settings.policy}, {settings.pricing or policy_class(settings).pricing} pricing",
+    )
+    print(f"\nA client's profit, and its change on honesty. Plot: {study.out / 'audit.png'}")
 
 
 def _conduct(name: str) -> dict[str, Any]:
@@ -78,19 +75,19 @@ def _finding(honest: Sequence[Result], deviating: Sequence[Result]) -> Finding:
         if truth["behaviour"] != "honest"
     ]
     straight, crooked, before, after = np.mean(rows, axis=0).tolist()
-    return Finding(_gain(straight, crooked), _gain(before, after), after, before)
+    return Finding(before, before + crooked - straight, after)
 
 
-def _gain(honest: float, deviating: float) -> float:
-    """In percent. Under pay-the-bid honesty earns nothing, and no percentage exists."""
-    return 100 * (deviating - honest) / honest if honest > 1e-6 else np.nan
-
-
-def _cells(finding: Finding | None) -> list[object]:
+def _cells(finding: Finding | None) -> list[Decimal | None]:
     if finding is None:
-        return [None] * 4
-    gains = [None if np.isnan(gain) else Decimal(f"{gain:.1f}") for gain in finding[:2]]
-    return [*gains, *(Decimal(f"{profit:.2f}") for profit in finding[2:])]
+        return [None] * 5
+    cells: list[Decimal | None] = [Decimal(f"{finding.honest:.2f}")]
+    for profit in finding[1:]:
+        # Where honesty earns next to nothing, as under pay-the-bid, a percentage says nothing.
+        telling = abs(profit) < 11 * finding.honest
+        change = Decimal(f"{100 * (profit / finding.honest - 1):.1f}") if telling else None
+        cells += [Decimal(f"{profit:.2f}"), change]
+    return cells
 
 
 def _market_noise(runs: Sequence[Result]) -> str:
@@ -100,20 +97,14 @@ def _market_noise(runs: Sequence[Result]) -> str:
 
 
 def _draw(study: Study, findings: Mapping[str, Finding], title: str) -> None:
-    with study.plot("audit", 11, 1.6 + 0.36 * len(findings)) as drawing:
+    labels = ("Honest", "Deviating, one round at a time", "Deviating over the whole run")
+    with study.plot("audit", 9, 1.7 + 0.45 * len(findings)) as drawing:
         drawing.suptitle(f"What deviating earns under {title}")
-        gains, profits = drawing.subplots(1, 2, sharey=True)
-        places, values = np.arange(len(findings)), np.reshape(list(findings.values()), (-1, 4))
-        for axes, columns, labels in (
-            (gains, (0, 1), ("Within one round", "Over a whole run")),
-            (profits, (3, 2), ("If honest", "Deviating")),
-        ):
-            for shift, column, label, colour in zip(
-                (-0.2, 0.2), columns, labels, (BLUE, ORANGE), strict=True
-            ):
-                axes.barh(places + shift, values[:, column], 0.38, label=label, color=colour)
-            axes.axvline(0, color="black", linewidth=0.8)
-            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-        gains.set(xlabel="Change in profit (%)", yticks=places, yticklabels=list(findings))
-        gains.invert_yaxis()
-        profits.set_xlabel("A client's profit over the run")
+        axes, places = drawing.subplots(), np.arange(len(findings))
+        for n, (label, colour) in enumerate(zip(labels, (GREY, BLUE, ORANGE), strict=True)):
+            profits = [finding[n] for finding in findings.values()]
+            axes.barh(places + 0.27 * (n - 1), profits, 0.26, label=label, color=colour)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+        axes.set(xlabel="A client's profit over the run", yticks=places, yticklabels=list(findings))
+        axes.invert_yaxis()

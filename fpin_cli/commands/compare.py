@@ -63,7 +63,7 @@ def _write_tables(
         reached = [cost for cost in costs if cost is not None]
         note = f" ({len(reached)} of {len(runs)} seeds)" * (len(reached) < len(runs))
         accuracy, spend = spread(run.accuracy for run in runs), spread(run.spend for run in runs)
-        noise = spread((run.correlation("noise_score") for run in runs), 2)
+        noise = spread((run.noise_correlation for run in runs), 2)
         rows.append([*case, accuracy, spend, spread(reached) + note if reached else "never", noise])
         each += [
             [
@@ -78,9 +78,7 @@ def _write_tables(
         ]
     goal = f"spend to reach {100 * target:g}%"
     study.write_csv("runs", [*keys, "seed", "accuracy", "spend", goal, "folder"], each)
-    study.write_table(
-        "compare", [*keys, "accuracy (%)", "spend", goal, "score-noise correlation"], rows
-    )
+    study.write_table("compare", [*keys, "accuracy (%)", "spend", goal, "noise correlation"], rows)
 
 
 def _draw(study: Study, keys: list[str], results: Mapping[Case, list[Result]]) -> None:

@@ -21,4 +21,4 @@ def main(args: Namespace) -> None:
     for name, content in files.items():
         secret = name.endswith(".key")
         write_whole(args.folder / name, content, mode=0o600 if secret else 0o644)
-        print(args.folder / name, "(keep it secret)" * secret)
+        print(f"{args.folder / name}{' (keep it secret)' * secret}")

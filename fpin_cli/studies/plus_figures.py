@@ -73,13 +73,12 @@ def _row(
         for others in (results.get((*case[:2], rival), []) for rival in ("fpin", "fedavg"))
     ]
     estimates = [run.against_truth("estimated_noise") for run in runs]
-    field = "estimated_noise" if estimates[0].size else "noise_score"
     return [
         *case,
         spread(run.accuracy for run in runs),
         spread((run.spend for run in runs), 0),
         *stopped,
-        spread((run.correlation(field) for run in runs), 2),
+        spread((run.noise_correlation for run in runs), 2),
         spread((np.abs(true - seen).mean() for true, seen in estimates if true.size), 3),
         spread((run.correlation("paid") for run in runs), 2),
     ]

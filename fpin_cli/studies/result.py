@@ -75,6 +75,12 @@ class Result:
     def correlation(self, field: str) -> float:
         return rank_correlation(*self.against_truth(field))
 
+    @property
+    def noise_correlation(self) -> float:
+        """Of the policy's estimates with the truth, or else of the latest noise scores."""
+        estimates = self.against_truth("estimated_noise").size
+        return self.correlation("estimated_noise" if estimates else "noise_score")
+
     def profit(self, account: str) -> float:
         paid = next(client.paid for client in self.summary.clients if client.account == account)
         return paid - float(self.truth[account]["expenses"])
