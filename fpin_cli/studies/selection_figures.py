@@ -40,18 +40,17 @@ def fig4(plan: Plan) -> None:
 def fig5(plan: Plan) -> None:
     """Final accuracy against the number of winners."""
     counts = WINNERS[plan.scale]
+    policies = PAPER_POLICIES if plan.scale == "paper" else PAPER_POLICIES[:3]
     results = plan.study.run(
         {
             (dataset, policy, count): plan.case("fpin", dataset, policy, winners=count)
-            for dataset, policy, count in product(plan.datasets, PAPER_POLICIES, counts)
+            for dataset, policy, count in product(plan.datasets, policies, counts)
         }
     )
     rows = []
     with plan.study.plot("fig5", 5.5 * len(plan.datasets), 3.8) as drawing:
         panels = drawing.subplots(1, len(plan.datasets), squeeze=False)[0]
-        for (axes, dataset), policy in product(
-            zip(panels, plan.datasets, strict=True), PAPER_POLICIES
-        ):
+        for (axes, dataset), policy in product(zip(panels, plan.datasets, strict=True), policies):
             finals = [[run.accuracy for run in results[dataset, policy, count]] for count in counts]
             axes.errorbar(counts, np.mean(finals, 1), np.std(finals, 1), marker="o", label=policy)
             axes.set(
@@ -104,7 +103,7 @@ def _regret(run: Result, yardstick: Result) -> np.ndarray:
 
 def variations(plan: Plan) -> None:
     """What the weight of exploration, and clients of uneven size, change for FPIN."""
-    rivals = [("fedavg", 1), ("fpin", 1), ("fpin", 0.1), ("fpin", 0)]
+    rivals = [("fedavg", 1), ("fpin", 1), ("fpin", 0.1)]
     results = plan.study.run(
         {
             (partition, policy, weight): plan.case(
