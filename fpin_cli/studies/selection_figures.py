@@ -14,7 +14,7 @@ WINNERS = {"laptop": (2, 4, 8), "paper": (4, 8, 12, 16)}
 
 def fig4(plan: Plan) -> None:
     """Accuracy by round under each policy."""
-    panels, policies = list(product(plan.datasets, PARTITIONS)), (*PAPER_POLICIES, "fpin-plus")
+    panels, policies = list(product(plan.datasets, PARTITIONS)), PAPER_POLICIES
     results = plan.study.run(
         {
             (dataset, partition, policy): plan.case("fpin", dataset, policy, partition=partition)
