@@ -22,8 +22,8 @@ Price = Annotated[float, Field(ge=1 / UNIT, le=LARGEST_BID)]
 Cost = Annotated[float, Field(ge=0, le=LARGEST_BID)]
 Noise = Literal["", "symmetric", "pair", "none", "label", "image", "hybrid"]
 
-_PATHS = ("data_dir", "test_data", "weights", "costs", "app_dir")
-_DATA_SETS = ("dataset", "outside_data")
+_PATHS = ("data_dir", "weights", "costs", "app_dir")
+_DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = (
     *("noise", "noise_mean", "noise_std", "noise_min", "noisy_share", "cost_min", "cost_max"),
     *("costs", "behaviour", "behaviour_share", "markup", "cleaning_cost"),
