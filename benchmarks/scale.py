@@ -26,7 +26,7 @@ def _clients() -> None:
     np.savez("many.npz", x=np.tile(images, (40, 1, 1)), y=np.tile(labels, 40))
     fixed = ["dataset=many.npz", "test-data=digits", "samples-per-client=5", "rounds=5"]
     rows = []
-    for clients in (100, 1000, 10_000):  # the first also fills the cache
+    for clients in (10, 1000, 10_000):  # the first also fills the cache
         options = [f"--set={each}" for each in [*fixed, "local-epochs=1", f"clients={clients}"]]
         rows.append([clients, *measure(["fpin", "run", *options, "--out", clients], environment())])
     growth = [late / early for early, late in zip(*rows[1:], strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ class Books:
     lines: list[Line]
     budget: float
 
-    @property
+    @cached_property
     def estimates(self) -> bool:
         return any(client.estimated_noise is not None for client in self.clients)
 
