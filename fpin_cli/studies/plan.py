@@ -9,7 +9,7 @@ from fpin_cli.studies.study import Study
 PAPER_POLICIES = ("fpin", "fedavg", "oort", "fncl", "clp", "mcp")
 PARTITIONS = ("iid", "dirichlet")
 
-_LAPTOP = {"rounds": 40, "samples-per-client": 200, "local-epochs": 2, "evaluate-every": 5}
+_LAPTOP = {"rounds": 40, "samples-per-client": 128, "local-epochs": 2, "evaluate-every": 8}
 _FPIN_PAPER = {"rounds": 150, "local-epochs": 5, "lr-decay": 0.99, "evaluate-every": 5}
 _POSTER = {"clients": 100, "winners": 20, "rounds": 500, "batch-size": 32, "lr-decay": 1}
 SCALES: dict[str, dict[str, dict[str, Any]]] = {
