@@ -244,10 +244,11 @@ class PaidFederation(Strategy):
         sizes, failures = {bid.account: bid.samples for bid in now.auction.bids}, {}
         for answer in now.trip.answers(replies):
             try:
-                reply = answer.body(TrainReply)
+                # The model first: if training has diverged, that is the reason to give.
                 weights = checks.read_weights(
                     answer.parts(), now.weights, self.federation.learner.trainable
                 )
+                reply = answer.body(TrainReply)
                 checks.check_training(reply, sizes[answer.account])
                 if refusal := self.policy.refuse(now.weights, weights):
                     raise checks.Unusable(refusal)

@@ -74,7 +74,7 @@ BAD_MODELS = {
     "wrong token": (body(token="guess"), "does not echo"),
     "old round": (body(round=0), "another round"),
     "oversized body": (body(token="x" * 10**5), "too large"),
-    "no model": (edit(lambda content: content.pop("model")), "missing or extra parts"),
+    "no model": (edit(lambda content: content.pop("model")), "missing or extra arrays"),
     "extra part": (
         edit(lambda content: content.update(x=ConfigRecord())),
         "missing or extra parts",

@@ -1,3 +1,5 @@
+"""Whole runs of fpin-plus, with clients that cheat or clean."""
+
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,6 @@ MARKET = {
     "winners": 4,
     "rounds": 16,
     "samples_per_client": 110,
-    "local_epochs": 2,
     "evaluate_every": 100,
 }
 
