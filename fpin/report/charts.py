@@ -69,7 +69,7 @@ def spend_by_round(axes: Axes, books: Books) -> None:
         axes.axhline(books.budget, color=RED, linestyle="--", label="Budget")
     axes.set(title="Spend by round", xlabel="Round", ylabel="Total")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend(loc="lower right")
+    axes.legend(loc="best")
 
 
 def score_against_truth(axes: Axes, books: Books) -> None:
@@ -121,7 +121,7 @@ def selections(axes: Axes, books: Books) -> None:
     )
     axes.imshow(grid, colours, aspect="auto", interpolation="none", vmin=0, vmax=2, extent=extent)
     axes.set(title="Who was selected when (orange: failed)", xlabel="Round")
-    axes.set_ylabel("Clients, the cleanest-looking at the top")
+    axes.set_ylabel("Cleanest-looking at the top")
     axes.grid(False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_yticks(range(0, count, -(-count // 40)))

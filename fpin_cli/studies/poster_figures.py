@@ -12,7 +12,7 @@ from fpin_cli.studies.plan import Plan
 from fpin_cli.studies.result import Result, spread
 
 NOISES = ("hybrid", "label", "image")
-POLICIES = ("fedavg", "oort", "fedtrans")
+POLICIES = ("fedavg", "fedtrans")
 
 
 def poster(plan: Plan) -> None:
