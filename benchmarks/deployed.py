@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.engines import HERE, export_model
 from deploy.federation import Services
+from fpin.data.agreement import agree
 from fpin.data.sources import open_store
-from fpin.schema import agree
 from fpin.settings import Settings
 from fpin_cli.output import print_rows
 

@@ -10,12 +10,12 @@ import torch
 
 from benchmarks.measure import Measured, environment, measure, simulation_link
 from fpin.learning.models import cnn
+from fpin.machine import cores
 from fpin.schema import Schema
 from fpin.settings import Settings
 from fpin.settings_file import to_toml
 from fpin.simulation.world import World
 from fpin.summary import summary_of
-from fpin_cli.cores import cores
 from fpin_cli.output import print_rows
 
 HERE = Path(__file__).parent.absolute()

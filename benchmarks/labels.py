@@ -9,8 +9,8 @@ from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
 from fpin.learning.suspects import rank_suspects
+from fpin.machine import cores
 from fpin.simulation.world import World
-from fpin_cli.cores import cores
 from fpin_cli.output import print_rows
 from fpin_cli.studies.plan import PARTITIONS, Plan
 from fpin_cli.studies.result import Result, spread

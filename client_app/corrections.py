@@ -8,8 +8,8 @@ from unicodedata import normalize
 from flwr.common import log
 
 from fpin.data.store import Samples
-from fpin.errors import FpinError
-from fpin.schema import Schema, fold
+from fpin.errors import FpinError, listed
+from fpin.schema import Schema, class_places
 from fpin.sheets import read_sheet
 
 FILE_NAME = "labels.csv"
@@ -25,18 +25,14 @@ def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list
     if not (folder / FILE_NAME).exists():
         return {}, []
     sheet = read_sheet(folder / FILE_NAME, ["sample", "correction"])
-    classes = {fold(name): index for index, name in enumerate(schema.classes)}
     corrections, errors = {}, []
-    cells = zip(
-        *(sheet.texts(name, required=False) for name in ("sample", "correction")), strict=True
-    )
-    for row, (sample, name) in enumerate(cells):
-        if fold(name) in classes:
-            corrections[key_of(sample)] = classes[fold(name)]
+    samples, names = (sheet.texts(name, required=False) for name in ("sample", "correction"))
+    cells = zip(samples, names, class_places(names, schema.classes), strict=True)
+    for row, (sample, name, place) in enumerate(cells):
+        if place >= 0:
+            corrections[key_of(sample)] = place
         elif name:
-            errors.append(
-                sheet.error(row, f"{name!r} is not one of {', '.join(schema.classes[:30])}")
-            )
+            errors.append(sheet.error(row, f"{name!r} is not one of {listed(schema.classes, 30)}"))
     return corrections, errors
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from logging import ERROR
+from logging import ERROR, WARNING
 from pathlib import Path
 
 from flwr.app import Context, Error, Message, RecordDict
@@ -11,9 +11,12 @@ from flwr.common import log
 
 from client_app.node_config import NodeConfig
 from client_app.sites import OwnSite, SimulatedSite, Site
+from fpin.data.findings import NOT_CLASSES
+from fpin.data.summaries import disclosed
 from fpin.errors import FpinError
 from fpin.messages import (
     NODE_FAILED,
+    NOT_CLASSIFICATION,
     SIMULATION_FAILED,
     BidReply,
     Description,
@@ -45,7 +48,8 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
                 log(ERROR, "%s failed: %s", answer.__name__, error, exc_info=not expected)
             if simulated:
                 return Message(Error(SIMULATION_FAILED, str(error)), reply_to=message)
-            return Message(Error(NODE_FAILED, "see the node's log"), reply_to=message)
+            code = NOT_CLASSIFICATION if NOT_CLASSES in str(error) else NODE_FAILED
+            return Message(Error(code, "see the node's log"), reply_to=message)
 
     return handle
 
@@ -71,18 +75,24 @@ def _keep_receipts(request: Request, site: Site) -> int | None:
 @app.query("describe")
 @_guarded
 def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    return pack(Description(token=request.token, round=request.round, manifest=site.store.manifest))
+    for finding in site.store.findings:
+        log(WARNING, "%s", finding.text)
+    manifest = disclosed(site.store)
+    if not request.details:
+        manifest = manifest.model_copy(update={"contents": None})
+    return pack(Description(token=request.token, round=request.round, manifest=manifest))
 
 
 @app.query("bid")
 @_guarded
 def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
+    held, size = _keep_receipts(request, site), site.size(request)
     reply = BidReply(
         token=request.token,
         round=request.round,
-        receipts_held=_keep_receipts(request, site),
-        bid=site.bid(request) if site.size else None,
-        samples=site.size,
+        receipts_held=held,
+        bid=site.bid(request) if size else None,
+        samples=size,
     )
     return pack(reply)
 

@@ -25,6 +25,7 @@ class NodeConfig(BaseModel):
     cost_per_sample: Cost | None = None
     cost_function: str = ""
     device: str = "auto"
+    encoder: Path | None = None
     state_dir: Path | None = None
 
     @classmethod

@@ -3,15 +3,19 @@
 import json
 from abc import ABC, abstractmethod
 from functools import cached_property
+from logging import WARNING
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
+
+from flwr.common import log
 
 from client_app.corrections import FILE_NAME as CORRECTIONS
 from client_app.corrections import corrected
 from client_app.node_config import NodeConfig
 from client_app.receipts import ReceiptBook
 from fpin.conduct import Conduct
+from fpin.data.checks import unknown_classes
 from fpin.data.sources import open_store
 from fpin.data.store import Samples, Store
 from fpin.files import write_whole
@@ -34,8 +38,11 @@ class Site(ABC):
     store: Store
     folder: Path
     book: ReceiptBook
-    size: int
     conduct = Conduct()
+
+    @abstractmethod
+    def size(self, request: Request) -> int:
+        """The number of training samples."""
 
     @abstractmethod
     def bid(self, request: Request) -> int | None: ...
@@ -67,21 +74,25 @@ class Site(ABC):
 class OwnSite(Site):
     def __init__(self, config: NodeConfig, settings: Settings, hold_out: bool) -> None:
         self.config, self.hold_out, self.folder = config, hold_out, config.folder
-        self.settings = settings.changed({"device": config.device, "data-dir": ""})
+        own = {"device": config.device, "data-dir": ""}
+        if config.encoder and settings.encoder:
+            own["encoder"] = str(config.encoder.expanduser().resolve())
+        self.settings = settings.changed(own)
         self.book = ReceiptBook(self.folder)
 
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
         return open_store(self.config.source, self.settings)
 
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return self.store.manifest.training_samples(self.hold_out)
+    def size(self, request: Request) -> int:
+        return self.store.training_samples(request.classes, self.hold_out)
 
     def bid(self, request: Request) -> int | None:
-        return self.config.bid(request.round, self.size)
+        return self.config.bid(request.round, self.size(request))
 
     def stored(self, schema: Schema, round: int) -> Samples:
+        for finding in unknown_classes(self.store.source, self.store.manifest, schema, stop=False):
+            log(WARNING, "%s", finding.text)
         return self.store.split(schema, self.hold_out)[0]
 
     def held_out(self, schema: Schema) -> Samples:
@@ -99,7 +110,7 @@ class OwnSite(Site):
             "hold_out": self.hold_out,
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_whole(self.folder / LAST_MODEL, model_bytes(learner.weights()))
+        write_whole(self.folder / LAST_MODEL, model_bytes(learner.whole(learner.weights())))
         write_whole(self.folder / LAST_RUN, json.dumps(run))
 
     @classmethod
@@ -107,20 +118,23 @@ class OwnSite(Site):
         run: dict[str, Any] = json.loads((folder / LAST_RUN).read_bytes())
         config = NodeConfig.parse({**run["node"], "state-dir": folder})
         site = cls(config, Settings.parse(run["settings"]), run["hold_out"])
-        return site, Schema.model_validate(run["schema"])
+        return site, Schema.model_validate({**run["schema"], "frozen": ""})  # the file is whole
 
 
 class SimulatedSite(Site):
     conduct: Honest
 
     def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
-        self.world, self.client, self.run_folder = world_for(settings), client, run_folder
+        self.client, self.run_folder = client, run_folder
+        self.world = world_for(settings, run_folder.absolute())
         self.settings, self.store = settings, self.world.store
         self.folder = run_folder / NODES / f"_{quote(self.world.accounts[client])}"
         # The ledger is on the same disk and can issue the receipts again, so they need no sync.
         self.book = ReceiptBook(run_folder / NODES, durable=False)
-        self.size = len(self.world.positions[client])
         self.conduct = behaviour_of(self.world, client)
+
+    def size(self, request: Request) -> int:
+        return len(self.world.positions[self.client])
 
     def bid(self, request: Request) -> int | None:
         return self.conduct.bid(lambda: self.book.of(request.run, request.account))

@@ -12,10 +12,11 @@ from client_app.memory import Memory
 from client_app.sites import Site
 from fpin.learning.learner import Learner, learner_for
 from fpin.learning.recipes import recipe_class
-from fpin.messages import EVALUATE, TRAIN, EvaluateReply, Request, Survey, TrainReply, pack
+from fpin.messages import EVALUATE, TRAIN, Details, EvaluateReply, Request, Survey, TrainReply, pack
 from fpin.records import to_record, to_weights
 from fpin.seeds import derive
 from mechanism.labels import losses
+from mechanism.metrics import Tally
 
 
 def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
@@ -45,14 +46,16 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
     with _learner(EVALUATE, request, site, content) as learner:
         held_out = site.held_out(learner.schema)
-        correct, loss_sum = learner.score(held_out)
+        logits = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
+        tally = Tally.of(logits, held_out.labels, coarse=True)
         survey = _survey(learner, site, request.round) if request.survey else None
     reply = EvaluateReply(
         token=request.token,
         round=request.round,
         samples=len(held_out),
-        correct=correct,
-        loss_sum=loss_sum,
+        correct=tally.correct,
+        loss_sum=tally.loss_sum,
+        details=Details.of(tally) if request.details and len(held_out) else None,
         survey=survey and site.conduct.tell_survey(survey),
     )
     return pack(reply)
@@ -82,4 +85,5 @@ def _learner(kind: str, request: Request, site: Site, content: RecordDict) -> It
     site.remember(learner)
     before = learner.passes
     yield learner
+    learner.check_frozen()
     site.worked(request.round, kind, learner.passes - before)

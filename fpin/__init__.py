@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fpin.data.store import Data
+    from fpin.data.data import Data
     from fpin.errors import FpinError
     from fpin.learning.recipes.recipe import Recipe
     from fpin.learning.task import Task
@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 __all__ = ["Data", "FpinError", "Recipe", "Schema", "Settings", "Task"]
 
 _HOMES = {
-    "Data": "fpin.data.store",
+    "Data": "fpin.data.data",
     "FpinError": "fpin.errors",
     "Recipe": "fpin.learning.recipes.recipe",
     "Schema": "fpin.schema",

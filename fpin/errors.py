@@ -1,6 +1,6 @@
 """The error that a user can put right."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -25,3 +25,14 @@ def look_up(kind: str, name: str, registry: Mapping[str, T]) -> T:
     if name not in registry:
         raise unknown(kind, name, registry)
     return registry[name]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """A list for a message, which says so if it is cut short."""
+    shown = ", ".join(name if len(name) <= 120 else name[:119] + "…" for name in names[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def printable(text: str) -> str:
+    """Names come from files and nodes, and must not steer the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

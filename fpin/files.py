@@ -1,7 +1,10 @@
 """Where files go, reading them, and writing them so that a crash leaves the old or the new."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from fpin.errors import FpinError
 
@@ -18,14 +21,26 @@ def refuse_file(folder: Path) -> None:
         raise FpinError(f"{folder} is a file, not a folder.")
 
 
-def read_text(path: Path, save_as: str) -> str:
+@contextmanager
+def open_text(path: Path, save_as: str) -> Iterator[TextIO]:
     """A user's file. `save_as` is what their program calls the format that we read."""
     try:
-        return path.read_text("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except OSError as error:
         raise FpinError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise FpinError(f"{path} is not UTF-8 text. Save it as {save_as}.") from None
+
+
+def read_text(path: Path, save_as: str) -> str:
+    with open_text(path, save_as) as file:
+        return file.read()
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order, without those that systems and editors leave behind."""
+    return sorted(each for each in folder.iterdir() if not each.name.startswith((".", "__", "~$")))
 
 
 def write_whole(path: Path, content: bytes | str, mode: int = 0o666) -> None:

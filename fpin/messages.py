@@ -1,13 +1,16 @@
 """What the server and a node say to each other: one JSON body, a model and a recipe's notes."""
 
-from typing import Annotated, Literal, TypeVar
+from collections import Counter
+from typing import Annotated, Literal, Self, TypeVar
 
+import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 from pydantic import BaseModel, ConfigDict, Field
 
 from fpin.ledger.entries import Receipt
 from fpin.money import LARGEST_BID, to_millionths
 from fpin.schema import Manifest, Schema
+from mechanism.metrics import STEPS, Tally
 
 DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
     "query.describe",
@@ -20,6 +23,9 @@ DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
 # Error codes of our own, above Flower's.
 NODE_FAILED = 100  # the cause stays in the node's log
 SIMULATION_FAILED = 101  # a simulated node is the user's own process, so it gives the cause
+NOT_CLASSIFICATION = 102  # the node's label is a measurement
+
+MOST_RANKED = 500  # classes; with more, a node's scores for AUC would not fit in a reply
 
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Sum = Annotated[float, Field(ge=0)]
@@ -45,6 +51,8 @@ class Request(BaseModel):
     data_schema: Schema | None = None
     recipe: str = "plain"
     survey: bool = False
+    details: bool = False  # only a server that asks for them can read them
+    classes: tuple[str, ...] = ()  # with a bid: the samples of other classes do not count
 
 
 class Reply(BaseModel):
@@ -95,6 +103,23 @@ class Survey(BaseModel):
     disagreements: Count
 
 
+class Details(BaseModel):
+    """A coarse `Tally`: (true, predicted, count), and for each class (score, of it, of others)."""
+
+    model_config = Reply.model_config
+
+    confusion: list[tuple[Count, Count, Count]]
+    ranks: list[list[tuple[Annotated[int, Field(ge=-STEPS, le=STEPS)], Count, Count]]]
+
+    @classmethod
+    def of(cls, tally: Tally) -> Self:
+        ranks = tally.ranks if len(tally.ranks) <= MOST_RANKED else ()
+        return cls(
+            confusion=[(*pair, count) for pair, count in sorted(tally.confusion.items())],
+            ranks=[[(a, b, c) for a, b, c in each.T.astype(int).tolist()] for each in ranks],
+        )
+
+
 class EvaluateReply(Reply):
     """The global model on the node's held-out samples, and the survey if one was asked for."""
 
@@ -102,6 +127,13 @@ class EvaluateReply(Reply):
     correct: Count
     loss_sum: Sum
     survey: Survey | None
+    details: Details | None = Field(None, exclude_if=lambda value: value is None)
+
+    def tally(self) -> Tally:
+        assert self.details
+        confusion = Counter({(true, guess): count for true, guess, count in self.details.confusion})
+        ranks = [np.reshape(each, (-1, 3)).T.astype(float) for each in self.details.ranks]
+        return Tally(self.loss_sum, confusion, ranks)
 
 
 R = TypeVar("R", bound=Reply)

@@ -15,12 +15,13 @@ from fpin.files import refuse_file, write_whole
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.money import show, to_millionths
+from fpin.scores import FILE_NAME as SCORES
 from fpin.settings import CHANGEABLE, Settings
 from fpin.settings_file import read_toml, to_toml
 
 SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "summary.json"
 MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
-_OURS = (SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES)
+_OURS = (SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES, SCORES)
 
 
 class RunFolder:

@@ -1,56 +1,141 @@
 """What a federation's data looks like, agreed once so that every node reads its own alike."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
-from unicodedata import normalize
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self, get_args
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fpin.errors import FpinError
+from fpin.spelling import class_key, fold
 
 MOST_CLASSES = 10_000
+MOST_CATEGORIES = 100  # of one column; the rarer ones count as blank
+LONGEST_NAME = 200
+FEW = 5  # a value that fewer rows hold never leaves its node
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
 Moment = Annotated[float, Field(ge=-1e60, le=1e60)]
+Variance = Annotated[Moment, Field(ge=0)]
+
+FeatureKind = Literal["number", "true/false", "date", "category", "text", "picture"]
+Kind = FeatureKind | Literal["identifier", "free text", "second label", "empty", "ignored"]
+NUMERIC, ENCODED = ("number", "true/false", "date"), ("text", "picture")
+FEATURES = get_args(FeatureKind)
+
+_FROM_A_NODE = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ColumnSummary(BaseModel):
+    """One holder's column. It has a mean and a variance if numeric, and many if encoded."""
+
+    model_config = _FROM_A_NODE
+
+    name: Name
+    kind: Kind
+    filled: Count = 0
+    mean: tuple[Moment, ...] = ()
+    variance: tuple[Variance, ...] = ()
+    categories: Annotated[dict[Name, Count], Field(max_length=MOST_CATEGORIES)] = {}
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if len(self.mean) != len(self.variance) or (self.kind in NUMERIC and len(self.mean) > 1):
+            raise ValueError("one mean and one variance per value")
+        return self
+
+
+class Contents(BaseModel):
+    """The samples of each class that are `kept` for training and `held_out`; a table's columns."""
+
+    model_config = _FROM_A_NODE
+
+    kept: tuple[Count, ...]
+    held_out: tuple[Count, ...]
+    columns: tuple[ColumnSummary, ...] = ()
 
 
 class Manifest(BaseModel):
     """What one holder of data has, in names and sums alone.
 
-    `mean` and `variance` run along the last axis: per feature, or per colour channel.
+    `mean` and `variance` run along the last axis: per feature, or per colour channel. For a table,
+    they and `features` cover the numeric columns, which is all that fpin 0.1 knows of.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = _FROM_A_NODE
 
-    samples: Annotated[int, Field(ge=0, le=10**9)]
-    held_out: Annotated[int, Field(ge=0, le=10**9)]
+    samples: Count
+    held_out: Count
     own_split: bool
-    shape: Annotated[tuple[Annotated[int, Field(ge=1, le=10**6)], ...], Field(max_length=4)]
+    shape: Annotated[tuple[Annotated[int, Field(ge=0, le=10**6)], ...], Field(max_length=4)]
     classes: Annotated[tuple[Name, ...], Field(max_length=MOST_CLASSES)]
     features: tuple[Name, ...]
     mean: tuple[Moment, ...]
-    variance: tuple[Annotated[Moment, Field(ge=0)], ...]
+    variance: tuple[Variance, ...]
+    contents: Contents | None = Field(None, exclude_if=lambda value: value is None)
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        width = self.shape[-1] if self.shape else -1
+        width, contents = self.shape[-1] if self.shape else -1, self.contents
         if len(self.mean) != width or len(self.variance) != width:
             raise ValueError("one mean and one variance per feature")
         if len(self.features) not in (0, width):
             raise ValueError("one name per feature")
+        if 0 in self.shape and not (contents and contents.columns):
+            raise ValueError("a sample has a size")
+        if contents and not len(contents.kept) == len(contents.held_out) == len(self.classes):
+            raise ValueError("one count per class")
         return self
 
-    def training_samples(self, hold_out: bool) -> int:
-        """Data without a test split of its own gives up a part only if asked to."""
-        return self.samples - self.held_out * (hold_out or self.own_split)
+    @property
+    def columns(self) -> tuple[ColumnSummary, ...]:
+        """None, unless the data is a table."""
+        if self.contents and self.contents.columns:
+            return self.contents.columns
+        moments = zip(self.features, self.mean, self.variance, strict=False)
+        return tuple(
+            ColumnSummary(
+                name=name, kind="number", filled=self.samples, mean=(mean,), variance=(variance,)
+            )
+            for name, mean, variance in (moments if len(self.shape) == 1 else ())
+        )
+
+    def counts(self, hold_out: bool) -> tuple[Sequence[int], Sequence[int]]:
+        """By class: the training samples, and the test samples.
+
+        Data without a test split of its own gives up a part only if asked to.
+        """
+        if not self.contents:
+            return (), ()
+        kept, held = self.contents.kept, self.contents.held_out
+        if hold_out or self.own_split:
+            return kept, held
+        return [one + other for one, other in zip(kept, held, strict=True)], [0] * len(held)
+
+
+class Column(BaseModel):
+    """How one of a table's columns becomes `width` inputs of the model.
+
+    A blank number becomes `fill`, and sets one more input if `marks_blanks`. A `constant` one is
+    always `fill`, as the model has seen nothing else. Each of the `categories` has an input.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: Kind
+    width: int = 0
+    fill: float = 0.0
+    constant: bool = False
+    marks_blanks: bool = False
+    categories: tuple[str, ...] = ()
 
 
 class Schema(BaseModel):
     """The class names, in index order, and one sample's `shape`: (features,) or (h, w, channels).
 
-    Inputs are standardised with `mean` and `scale` along the last axis.
+    Inputs are standardised with `mean` and `scale` along the last axis. A table's `columns` make
+    up its `features`, in order. `uneven` says that some classes are much rarer than others.
+    `frozen` is the SHA-256 of the model's frozen parameters, if they do not travel.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -60,65 +145,21 @@ class Schema(BaseModel):
     features: tuple[str, ...]
     mean: tuple[float, ...]
     scale: tuple[float, ...]
+    columns: tuple[Column, ...] = ()
+    uneven: bool = False
+    frozen: str = ""
+
+    @property
+    def used(self) -> list[Column]:
+        """The columns that the model reads. A schema of fpin 0.1 has only `features`."""
+        if self.columns or len(self.shape) != 1:
+            return [column for column in self.columns if column.width]
+        means = zip(self.features, self.mean, strict=False)
+        return [Column(name=name, kind="number", width=1, fill=mean) for name, mean in means]
 
 
-def fold(name: str) -> str:
-    """A name as people mean it: letter case, spacing and the encoding of accents aside."""
-    return normalize("NFC", " ".join(name.split()).casefold())
-
-
-def ordered_names(names: Iterable[str]) -> tuple[str, ...]:
-    """Each name once, numbers by value and the rest by alphabet."""
-    distinct = {fold(name): " ".join(name.split()) for name in sorted(set(names), reverse=True)}
-    order = sorted(distinct, key=lambda key: (not key.isdecimal(), key.isdecimal() * len(key), key))
-    return tuple(distinct[key] for key in order)
-
-
-def agree(manifests: Sequence[Manifest], classes: Sequence[str] = ()) -> Schema:
-    """The schema of the commonest layout: its holders' classes, and their pooled scaling."""
-
-    def layout(manifest: Manifest) -> object:
-        return manifest.shape, frozenset(map(fold, manifest.features))
-
-    common = Counter(map(layout, manifests)).most_common(1)[0][0]
-    alike = [manifest for manifest in manifests if layout(manifest) == common]
-    names = tuple(classes) or ordered_names(name for each in alike for name in each.classes)
-    if len(set(map(fold, names))) < len(names):
-        raise FpinError(f"classes names a class twice: {', '.join(names)}.")
-    if len(names) < 2:
-        raise FpinError(f"A model needs two classes or more, but there is only {list(names)}.")
-    features = alike[0].features
-    orders = [feature_order(each.features, features) for each in alike]
-    means = np.array([np.array(m.mean)[order] for m, order in zip(alike, orders, strict=True)])
-    within = np.array([np.array(m.variance)[order] for m, order in zip(alike, orders, strict=True)])
-    sizes = [max(each.samples, 1) for each in alike]
-    mean = np.average(means, axis=0, weights=sizes)
-    scale = np.sqrt(np.average(within + (means - mean) ** 2, axis=0, weights=sizes))
-    scale[scale <= 1e-7 * np.abs(mean)] = 1  # a constant feature
-    return Schema(
-        classes=names,
-        shape=alike[0].shape,
-        features=features,
-        mean=tuple(mean.tolist()),
-        scale=tuple(scale.tolist()),
-    )
-
-
-def feature_order(held: Sequence[str], wanted: Sequence[str]) -> list[int] | slice:
-    """Where each wanted feature stands among those held."""
-    places = {fold(name): place for place, name in enumerate(held)}
-    if not wanted or list(places) == [fold(name) for name in wanted]:
-        return slice(None)
-    if missing := [name for name in wanted if fold(name) not in places]:
-        raise FpinError(f"The data lacks the column {missing[0]!r}, which the model uses.")
-    return [places[fold(name)] for name in wanted]
-
-
-def class_indices(held: Sequence[str], schema: Schema, source: str) -> list[int]:
-    """The federation's index for each class held."""
-    places = {fold(name): place for place, name in enumerate(schema.classes)}
-    for name in held:
-        if fold(name) not in places:
-            known = ", ".join(schema.classes[:30])
-            raise FpinError(f"{source} has the unknown class {name!r}. The classes are: {known}.")
-    return [places[fold(name)] for name in held]
+def class_places(held: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """The index among `classes` of each class held, or -1."""
+    by_key = {class_key(name): place for place, name in enumerate(classes)}
+    by_name = {fold(name): place for place, name in enumerate(classes)}
+    return [by_name.get(fold(name), by_key.get(class_key(name), -1)) for name in held]

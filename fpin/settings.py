@@ -13,6 +13,7 @@ from fpin.money import LARGEST_BID, LARGEST_BUDGET, UNIT
 from mechanism.pricing import PRICING_RULES
 
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10")
+IMAGE_SIZE, ENCODER_IMAGE_SIZE = 32, 168  # docs/encoders.md has the measurements
 
 Count = Annotated[int, Field(ge=1, le=10**7)]
 Whole = Annotated[int, Field(ge=0, le=10**9)]
@@ -26,12 +27,16 @@ _PATHS = ("data_dir", "weights", "costs", "app_dir")
 _DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = (
     *("noise", "noise_mean", "noise_std", "noise_min", "noisy_share", "cost_min", "cost_max"),
-    *("costs", "behaviour", "behaviour_share", "markup", "cleaning_cost"),
+    *("costs", "behaviour", "behaviour_share", "markup", "cleaning_cost", "true_label_column"),
+)
+_SINCE_0_1 = (
+    *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
+    *("number_columns", "category_columns", "bad_files"),
 )
 # Changing any other setting would make a resumed run contradict its own past.
 CHANGEABLE = (
     *("rounds", "budget", "bid-deadline", "train-deadline", "min-nodes"),
-    *("workers", "device", "data-dir", "app-dir"),
+    *("workers", "device", "data-dir", "app-dir", "encoder"),
 )
 
 
@@ -68,10 +73,17 @@ class Settings(BaseModel):
     test_data: str = ""
     validation_samples: Whole = 0
     classes: str = ""
-    image_size: Annotated[int, Field(ge=4, le=1024)] = 32
+    image_size: Annotated[int, Field(ge=4, le=1024)] = IMAGE_SIZE
     label_column: str = "label"
     client_column: str = ""
     ignore_columns: str = ""
+    number_columns: str = ""
+    category_columns: str = ""
+    text_columns: str = ""
+    picture_column: str = ""
+    bad_files: Literal["stop", "skip"] = "stop"
+    encoder: str = ""
+    encoder_revision: str = ""
     task: str = ""
     model: str = ""
     weights: str = ""
@@ -106,6 +118,7 @@ class Settings(BaseModel):
     noise_std: Annotated[float, Field(ge=0, le=100)] = 0.45
     noise_min: Share = 0.0
     noisy_share: Share = 0.3
+    true_label_column: str = ""
     outside_data: str = ""
     cost_min: Cost = 1.0
     cost_max: Cost = 5.0
@@ -115,6 +128,17 @@ class Settings(BaseModel):
     markup: Annotated[float, Field(gt=0, le=1000)] = 1.5
     cleaning_cost: Cost = 0.01
 
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_image_size(cls, values: Any) -> Any:
+        """0 leaves it to us. Flower's run config must give every key a value."""
+        if not isinstance(values, Mapping):
+            return values
+        key = "image_size" if "image_size" in values else "image-size"
+        if str(values.get(key, 0)) != "0":
+            return values
+        return {**values, key: ENCODER_IMAGE_SIZE if values.get("encoder") else IMAGE_SIZE}
+
     @field_validator("*", mode="before")
     @classmethod
     def _not_a_switch(cls, value: Any) -> Any:
@@ -123,7 +147,7 @@ class Settings(BaseModel):
         return value
 
     @field_validator(
-        "policy", "pricing", "partition", "noise", "precision", "device", mode="before"
+        "policy", "pricing", "partition", "noise", "precision", "device", "bad_files", mode="before"
     )
     @classmethod
     def _any_case(cls, value: Any) -> Any:
@@ -138,6 +162,12 @@ class Settings(BaseModel):
                 raise FpinError(f"{low} ({small}) exceeds {high} ({large}).".replace("_", "-"))
         if LARGEST_BUDGET < self.budget < math.inf:
             raise FpinError(f"budget can be at most {LARGEST_BUDGET:g}, or inf for none.")
+        if self.text_columns and not self.encoder:
+            raise FpinError(
+                "text-columns needs an encoder, such as sentence-transformers/all-MiniLM-L6-v2."
+            )
+        if self.text_columns and self.picture_column:
+            raise FpinError("An encoder reads either text-columns or a picture-column, not both.")
         if self.pricing:
             look_up("pricing rule", self.pricing, PRICING_RULES)
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
@@ -171,6 +201,12 @@ class Settings(BaseModel):
         """Whether the data says which client holds each sample."""
         return self.partition == "natural" or bool(self.client_column)
 
+    def for_nodes(self) -> str:
+        """As JSON. A node of fpin 0.1 refuses the newer keys, so those go only if they are set."""
+        fields = type(self).model_fields
+        unset = {name for name in _SINCE_0_1 if getattr(self, name) == fields[name].default}
+        return self.model_dump_json(exclude=unset)
+
     def without_truth(self) -> Self:
         """What a policy may see: everything that describes the simulated clients is reset."""
         defaults = {name: type(self).model_fields[name].default for name in _SIMULATED_TRUTH}
@@ -201,6 +237,10 @@ def anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """`values` with relative paths taken from `folder`, so that they mean the same anywhere."""
     paths = {key: str((folder / path).resolve()) for key, path in paths_in(values).items()}
     found = {canonical(key): value for key, value in {**values, **paths}.items()}
+    if encoder := str(found.get("encoder", "")):  # a folder, or else a name on Hugging Face
+        place = folder / Path(encoder).expanduser()
+        if place.is_dir() or encoder.startswith((".", "~")):
+            found["encoder"] = str(place.resolve())
     if any(":" in str(found.get(key, "")) for key in ("task", "policy")):
         found["app-dir"] = found.get("app-dir") or str(folder.resolve())
     return found

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from fpin.data.overview import DataSummary
 from fpin.files import write_whole
 from fpin.ledger.entries import Payment
 from fpin.ledger.ledger import Ledger
 from fpin.money import to_units
 from fpin.run_folder import SUMMARY, TRUTH
+from fpin.schema import Schema
+from fpin.scores import Metrics, Scores, read_scores
 from mechanism.ranks import rank_correlation
 
 
@@ -32,6 +35,9 @@ class Summary(BaseModel):
     accuracy: float | None
     total_paid: float
     model_sha256: str
+    metrics: Metrics = Metrics()
+    baseline: Metrics = Metrics()
+    data: DataSummary | None = None
     clients: list[Client]
 
     def against_truth(self, field: str) -> np.ndarray:
@@ -55,6 +61,14 @@ def read_truth(folder: Path) -> dict[str, dict[str, Any]]:
     return dict(json.loads(path.read_bytes())["clients"]) if path.exists() else {}
 
 
+def data_of(ledger: Ledger) -> DataSummary:
+    """A run of fpin 0.1 has recorded only its schema."""
+    facts = ledger.facts()
+    if "data" in facts:
+        return DataSummary.model_validate(facts["data"])
+    return DataSummary.of(Schema.model_validate(facts["schema"]))
+
+
 def summarise(ledger: Ledger) -> Summary:
     truth, labels = read_truth(ledger.path.parent), ledger.labels()
     estimates, rounds = ledger.latest_estimates(), ledger.rounds()
@@ -74,11 +88,15 @@ def summarise(ledger: Ledger) -> Summary:
         )
         for account, own in payments.items()
     ]
+    scored = next((each for each in reversed(rounds) if each.accuracy is not None), rounds[0])
+    in_the_ledger = Scores(metrics=Metrics(accuracy=scored.accuracy, log_loss=scored.loss))
+    scores = read_scores(ledger.path.parent).get(scored.round, in_the_ledger)
     return Summary(
         rounds=rounds[-1].round,
-        accuracy=next(
-            (each.accuracy for each in reversed(rounds) if each.accuracy is not None), None
-        ),
+        accuracy=scored.accuracy,
+        metrics=scores.metrics,
+        baseline=scores.baseline,
+        data=data_of(ledger),
         total_paid=to_units(rounds[-1].spent),
         model_sha256=rounds[-1].model_sha256,
         clients=clients,

@@ -22,6 +22,11 @@ def _run(command: ArgumentParser) -> None:
     _link(command)
 
 
+def _check(command: ArgumentParser) -> None:
+    _settings(command)
+    _format(command)
+
+
 def _resume(command: ArgumentParser) -> None:
     _folder(command)
     _set(command, "change a setting that leaves the past as it is, such as rounds or budget")
@@ -103,7 +108,7 @@ def _labels(command: ArgumentParser) -> None:
 
 def _predict(command: ArgumentParser) -> None:
     _folder(command)
-    inputs = "images, folders of them, .csv or .npz files"
+    inputs = "images, folders of them, tables or .npz files"
     command.add_argument("inputs", type=Path, nargs="+", metavar="PATH", help=inputs)
     _format(command)
 
@@ -142,6 +147,7 @@ def _study(command: ArgumentParser) -> None:
 
 
 _COMMANDS = {
+    "check": ("Read the data as a run would, and list every problem.", _check),
     "run": ("Run one federation.", _run),
     "resume": ("Go on from a run's last committed round.", _resume),
     "auction": ("Select and price one round from a CSV file of bids.", _auction),

@@ -11,11 +11,11 @@ from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 
 import client_app
+from fpin.data.overview import DataSummary
 from fpin.errors import FpinError
-from fpin.learning.learner import choose_device
 from fpin.ledger.entries import Round
+from fpin.machine import choose_device, cores
 from fpin.settings import Settings
-from fpin_cli.cores import cores
 from fpin_cli.flower_private import Run, become_server, set_id
 from fpin_cli.workers import start_pool, stop_pool
 from server_app.run import SIMULATION, federation_run
@@ -102,6 +102,7 @@ def run_locally(
     resume: bool = False,
     report: bool = True,
     on_round: Callable[[Round], None] = lambda _: None,
+    on_data: Callable[[DataSummary], None] = lambda _: None,
 ) -> None:
     on_cpu = choose_device(settings.device).type == "cpu"
     workers = settings.workers or (min(cores(), settings.winners) if on_cpu else 1)
@@ -111,4 +112,5 @@ def run_locally(
             grid, settings, out, resume=resume, report=report, on_round=on_round
         ) as strategy,
     ):
+        on_data(strategy.federation.data)
         strategy.start(grid)

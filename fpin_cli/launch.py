@@ -2,36 +2,49 @@
 
 import shlex
 import sqlite3
+from contextlib import ExitStack
 from pathlib import Path
 
+from fpin.data.overview import DataSummary
+from fpin.errors import printable
 from fpin.ledger.entries import Round
 from fpin.money import exact, show, to_millionths
+from fpin.progress import progress_bar
 from fpin.run_folder import REPORT, SETTINGS, SUMMARY
+from fpin.scores import TITLES
 from fpin.settings import Settings
 from fpin.summary import Summary, summary_of
-from fpin_cli.output import progress_bar, table
+from fpin_cli.output import table
 
 MOST_ROWS = 100
 
 
 def launch(settings: Settings, out: Path, link: str | None, *, resume: bool) -> None:
-    with progress_bar() as bar:
-        task = bar.add_task("Preparing", total=settings.rounds)
+    with ExitStack() as stack:
+        bar = None
+
+        def begin(data: DataSummary) -> None:
+            """Until now the terminal was the encoder's, for its own bar."""
+            nonlocal bar
+            print("\n".join(map(printable, data.lines())), end="\n\n", flush=True)
+            bar = stack.enter_context(progress_bar())
+            bar.add_task(settings.policy, total=settings.rounds)
 
         def advance(entry: Round) -> None:
             accuracy = "" if entry.accuracy is None else f"accuracy {entry.accuracy:.1%}, "
             status = f"{settings.policy}: {accuracy}spent {show(entry.spent)}"
-            bar.update(task, completed=entry.round, description=status, refresh=True)
+            if bar:
+                bar.update(bar.task_ids[0], completed=entry.round, description=status, refresh=True)
 
         try:
             if link:
                 from fpin_cli.link import run_on_link
 
-                run_on_link(settings, out, link, resume=resume, on_round=advance)
+                run_on_link(settings, out, link, resume=resume, on_round=advance, on_data=begin)
             else:
                 from fpin_cli.engine import run_locally
 
-                run_locally(settings, out, resume=resume, on_round=advance)
+                run_locally(settings, out, resume=resume, on_round=advance, on_data=begin)
         except (KeyboardInterrupt, OSError, sqlite3.OperationalError) as error:
             if (out / SETTINGS).exists():
                 command = shlex.join(
@@ -60,6 +73,10 @@ def closing_table(summary: Summary, settings: Settings, out: Path) -> str:
     lines = [table(list(shown), list(zip(*shown.values(), strict=True))), ""] if clients else []
     if crowded:
         lines += [f"These are the best paid; {out / SUMMARY} has all {len(summary.clients)}."]
+    if summary.baseline.accuracy is not None:
+        sides = {"the model": summary.metrics, "the commonest class": summary.baseline}
+        rows = [[side, *map(each.shown, TITLES)] for side, each in sides.items()]
+        lines += [table(["", *TITLES.values()], rows), ""]
     if summary.rounds < settings.rounds:
         lines += [f"The budget of {settings.budget:g} allows no round after {summary.rounds}."]
     accuracy = "not measured" if summary.accuracy is None else f"{summary.accuracy:.1%}"

@@ -14,26 +14,44 @@ from typing import Any
 
 import tomli_w
 
+from fpin.data.overview import DataSummary
 from fpin.errors import FpinError
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
+from fpin.machine import cores
 from fpin.offline import offline_environment
 from fpin.run_folder import REPORT
 from fpin.settings import Settings
+from fpin.summary import data_of
 from fpin_cli.bundle import write_bundle
-from fpin_cli.cores import cores
 
 POLL_SECONDS = 8
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
 
 
 def run_on_link(
-    settings: Settings, out: Path, link: str, *, resume: bool, on_round: Callable[[Round], None]
+    settings: Settings,
+    out: Path,
+    link: str,
+    *,
+    resume: bool,
+    on_round: Callable[[Round], None],
+    on_data: Callable[[DataSummary], None],
 ) -> None:
     run_id = submit(settings, out, link, resume=resume)
     print(f"Flower run {run_id}. Its log: flwr log {run_id} {link}", file=sys.stderr)
+    told = False
+
+    def look() -> None:
+        nonlocal told
+        with suppress(FpinError), Ledger.of(out) as ledger:  # there is none at first
+            if not told:
+                on_data(data_of(ledger))
+                told = True
+            on_round(ledger.last_round())
+
     try:
-        status, details = _wait(run_id, link, out, on_round)
+        status, details = _wait(run_id, link, out, look)
     except KeyboardInterrupt:
         with suppress(FpinError):
             flwr("stop", run_id, link)
@@ -77,14 +95,13 @@ def flwr(*arguments: str) -> dict[str, Any]:
     return answer
 
 
-def _wait(run_id: str, link: str, out: Path, on_round: Callable[[Round], None]) -> tuple[str, str]:
+def _wait(run_id: str, link: str, out: Path, look: Callable[[], None]) -> tuple[str, str]:
     """Asking Flower starts a process, so ask seldom until the report shows that the end is near."""
     began, asked = time.time(), time.monotonic()
     heard = asked
     while True:
         time.sleep(1)
-        with suppress(FpinError), Ledger.of(out) as ledger:  # there is none at first
-            on_round(ledger.last_round())
+        look()
         ending = (out / REPORT).exists() and (out / REPORT).stat().st_mtime > began
         if not ending and time.monotonic() - asked < POLL_SECONDS:
             continue

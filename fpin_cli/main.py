@@ -1,20 +1,25 @@
 """The `fpin` command. A subcommand's module is imported only when it runs."""
 
 import gc
+import io
 import os
 import sqlite3
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from fpin.errors import FpinError
+from fpin.errors import FpinError, printable
 from fpin.offline import SWITCHES
 from fpin_cli.arguments import parser
-from fpin_cli.output import printable
 
 
 def console() -> int:
     """The process's entry. Scanning torch's objects for garbage would cost a short run a second."""
+    if sys.getfilesystemencoding() == "ascii":  # it could not even name a file with an accent
+        os.environ["PYTHONUTF8"] = "1"
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)
     status = main()
     gc.freeze()

@@ -1,13 +1,11 @@
 """Rows on the terminal, as a table, CSV or JSON."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from fpin.errors import printable
 
 Row = Sequence[object]
 
@@ -40,33 +38,8 @@ def table(header: Sequence[str], rows: Sequence[Row]) -> str:
     )
 
 
-def printable(text: str) -> str:
-    """Names come from files and nodes, and must not steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-@contextmanager
-def progress_bar() -> Iterator["Progress"]:
-    from rich import progress
-    from rich.console import Console
-
-    columns = [
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-    ]
-    console = Console(stderr=True)
-    # No refreshing thread: workers are forked while the bar is shown.
-    with progress.Progress(
-        *columns,
-        console=console,
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    ) as bar:
-        yield bar
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def _cell(value: object) -> str:

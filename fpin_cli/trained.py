@@ -24,6 +24,6 @@ def trained_model(folder: Path) -> Trained:
         facts, round = ledger.facts(), ledger.last_round().round
         settings = settings_to_resume(folder, {"device": "auto"})
         weights = read_model(ledger.model_file())
-    learner = Learner(settings, Schema.model_validate(facts["schema"]))
+    learner = Learner(settings, Schema.model_validate({**facts["schema"], "frozen": ""}))
     learner.load(weights)
     return Trained(settings, learner, round, facts["simulated"])

@@ -1,79 +1,114 @@
 """Finding out what the federation's data looks like, before anything is written or trained."""
 
-from logging import WARNING
-
 import numpy as np
-from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin.data.sources import open_store
+from fpin.data import checks
+from fpin.data.agreement import agree
+from fpin.data.findings import NOT_CLASSES, noting, refuse_problems
+from fpin.data.overview import Overview
+from fpin.data.sources import open_as_it_is
 from fpin.data.store import Samples
-from fpin.errors import FpinError, look_up
-from fpin.learning.learner import learner_for
-from fpin.messages import DESCRIBE, Description
-from fpin.schema import Manifest, Schema, agree
+from fpin.errors import FpinError
+from fpin.learning.learner import Learner, learner_for
+from fpin.schema import Schema
 from fpin.seeds import generator
 from fpin.settings import Settings, names_in
-from fpin.simulation.behaviours import BEHAVIOURS
-from fpin.simulation.world import world_for
-from strategies import roster
-from strategies.checks import Unusable
+from fpin.weights import Weights
+from server_app.holders import Holders, RealNodes, SimulatedClients
 from strategies.federation import Federation
 from strategies.policies import policy_class
-from strategies.trip import Letterhead, Trip
 
 FINE_TUNING_SAMPLES = 200  # the size of the FedTrans poster's auxiliary set
 
 
-def gather(grid: Grid, settings: Settings, simulated: bool, agreed: Schema | None) -> Federation:
-    """`agreed` is the schema of the run that is being resumed."""
-    needed = policy_class(settings).validation_samples or (
-        FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
-    )
-    own = open_store(settings.test_data, settings) if settings.test_data else None
-    accounts, test = None, None
-    if simulated:
-        look_up("behaviour", settings.behaviour, BEHAVIOURS)
-        world_for.cache_clear()  # the data may have changed since this process last read it
-        world = world_for(settings)
-        schema, accounts, test = world.schema, world.accounts, world.test
-        if agreed and schema != agreed:
-            raise FpinError(f"{settings.dataset} has changed since the run began.")
-    else:
-        schema = agreed or agree(
-            [own.manifest] if own else _manifests(grid, settings), names_in(settings.classes)
-        )
-    if own:
-        training, held_out = own.split(schema, hold_out=False)
-        test = held_out if len(held_out) else training
-    test, validation = _set_aside(test, settings.validation_samples or needed, settings)
+def gather(grid: Grid | None, settings: Settings, agreed: Schema | None) -> Federation:
+    """`grid` has the real nodes, if any. `agreed` is the schema of a run that is being resumed."""
+    overview, federation = examine(grid, settings, agreed)
+    refuse_problems(overview.findings)
+    assert federation
+    return federation
+
+
+def examine(
+    grid: Grid | None, settings: Settings, agreed: Schema | None = None
+) -> tuple[Overview, Federation | None]:
+    """Goes on past a problem wherever it can. There is a federation if it has found none."""
+    overview, own, needed = Overview(), None, 0
+    holders: Holders | None = None
+    findings = overview.findings
+    with noting(findings):
+        tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
+        needed = policy_class(settings).validation_samples or tuning
+    with noting(findings):
+        if settings.test_data:
+            own = open_as_it_is(settings.test_data, settings)
+            findings += own.findings
+    with noting(findings):
+        if grid is None:
+            holders = SimulatedClients(settings, overview)
+        elif not any(each.stops for each in findings):
+            holders = RealNodes(grid, settings, overview, optional=bool(own or agreed))
+    if holders is None:
+        return overview, None
+    with noting(findings):
+        leads = own.manifest if own and grid else None
+        schema = agreed or agree(holders.manifests, names_in(settings.classes), leads)
+        overview.schema = schema
+        test = holders.count(schema, resumed=agreed is not None)
+        if own:
+            findings += checks.unknown_classes(own.source, own.manifest, schema, stop=True)
+            training, held_out = own.split(schema, hold_out=False)
+            test = held_out if len(held_out) else training
+        validation = None
+        with noting(findings):
+            test, validation = _set_aside(test, settings.validation_samples or needed, settings)
+        for name, samples in (("test", test), ("validation", validation)):
+            if samples is not None:
+                overview.splits[name] = samples.counts(len(schema.classes))
+        _check(overview, holders, schema, test, settings)
+        learner, start = _model(settings, schema, agreed is not None, holders.up_to_date)
+        learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
+        if not any(each.stops for each in findings):
+            summary = overview.summary(schema)
+            return overview, Federation(learner, start, holders.accounts, test, validation, summary)
+    return overview, None
+
+
+def _check(
+    overview: Overview, holders: Holders, schema: Schema, test: Samples | None, settings: Settings
+) -> None:
+    findings = overview.findings
+    findings += checks.columns_left_out(schema)
+    findings += checks.misnamed_columns(holders.manifests, settings)
+    findings += checks.separate_vocabularies(overview.sites, schema)
+    findings += checks.pictures(holders.manifests, schema, settings)
+    has_classes = not any(NOT_CLASSES in finding.text for finding in findings)
+    if has_classes and {"train", "test"} <= overview.splits.keys():
+        findings += checks.class_sizes(schema, overview.splits)
+    if holders.train and test and (settings.test_data or holders.manifests[0].own_split):
+        findings += checks.trained_on(holders.train, test)
+
+
+def _model(
+    settings: Settings, schema: Schema, resumed: bool, may_freeze: bool
+) -> tuple[Learner, Weights]:
+    """Frozen parameters stay where they are built, unless only the server's file has them."""
     learner = learner_for(settings, schema)
-    start = learner.starting_weights() if agreed is None else learner.weights()
-    learner.load(start)
-    learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
-    return Federation(learner, start, accounts, test, validation)
-
-
-def _manifests(grid: Grid, settings: Settings) -> list[Manifest]:
-    head = Letterhead("", settings.model_dump_json(), hold_out=True)
-    trip = Trip(head, DESCRIBE, 0, settings.train_deadline)  # a node may have to decode its data
-    for account, member in roster.members(grid, settings, None).items():
-        trip.ask(account, member)
-    manifests = {}
-    for answer in trip.answers(trip.send(grid)):
-        try:
-            manifests[answer.account] = answer.body(Description).manifest
-        except Unusable as reason:
-            log(WARNING, "%s did not describe its data: %s", answer.account, reason)
-    if not manifests:
-        raise FpinError("No node could describe its data. The nodes' logs say why.")
-    return [manifests[account] for account in sorted(manifests)]
+    if resumed:
+        learner.check_frozen()
+        return learner, learner.weights()
+    learner.load(start := learner.starting_weights())
+    if may_freeze and (frozen := learner.frozen_digest()) and frozen == learner.built_with:
+        learner = learner_for(settings, schema.model_copy(update={"frozen": frozen}))
+        learner.load(start)
+    return learner, learner.weights()
 
 
 def _set_aside(
     test: Samples | None, count: int, settings: Settings
 ) -> tuple[Samples | None, Samples | None]:
-    """Move `count` samples, as even among the classes as can be, out of the test set."""
+    """Move `count` samples out of the test set, the same share of each class."""
     if not count:
         return test, None
     if test is None or len(test) <= count:
@@ -83,9 +118,9 @@ def _set_aside(
             f"but the server has {has}."
         )
     order = generator(settings.seed, "validation").permutation(len(test))
-    turn = np.empty(len(test), dtype=np.intp)  # each sample's place within its class
+    turn = np.empty(len(test))  # how far through its class each sample is
     for label in np.unique(test.labels):
         members = test.labels[order] == label
-        turn[members] = np.arange(members.sum())
+        turn[members] = (np.arange(members.sum()) + 0.5) / members.sum()
     order = order[np.argsort(turn, kind="stable")]
     return test.take(np.sort(order[count:])), test.take(order[:count])

@@ -7,7 +7,7 @@ from flwr.app import Context
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 
-from fpin.errors import FpinError
+from fpin.errors import FpinError, printable
 from fpin.ledger.entries import Round
 from fpin.money import show
 from fpin.run_folder import REPORT, settings_to_resume
@@ -23,7 +23,7 @@ def main(grid: Grid, context: Context) -> None:
     try:
         _serve(grid, context)
     except FpinError as error:
-        log(ERROR, "fpin: %s", error)
+        log(ERROR, "fpin: %s", printable(str(error)))
         raise FpinError(f"fpin: {error}") from None
 
 
@@ -47,6 +47,8 @@ def _serve(grid: Grid, context: Context) -> None:
     log(INFO, "Run folder: %s", out)
     with federation_run(grid, settings, out, resume=resume, on_round=_log_round) as strategy:
         strategy.summary()
+        for line in strategy.federation.data.lines():
+            log(INFO, "%s", printable(line))
         strategy.start(grid)
     ending = "The budget is spent" if strategy.out_of_budget else "Finished"
     log(INFO, "%s. The report is %s", ending, out / REPORT)

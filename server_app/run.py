@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from flwr.serverapp import Grid
 
+from fpin.data.hub import pinned
 from fpin.errors import FpinError
 from fpin.files import write_whole
 from fpin.ledger.entries import Round
@@ -42,15 +43,17 @@ def federation_run(
         torch.set_num_threads(1)  # sums round differently on different numbers of threads
     if not resume:
         refuse_used(out)
+    settings = pinned(settings)
     agreed = _agreed_schema(out, settings, simulated) if resume else None
-    federation = gather(grid, settings, simulated, agreed)
+    federation = gather(None if simulated else grid, settings, agreed)
+    world_for.cache_clear()  # the data may have changed since this process last read it
     with hold(out, settings, resume=resume) as folder:
         strategy = PaidFederation(folder, federation, on_round)
         if simulated:
-            write_truth(world_for(settings), folder.ledger, out)
+            write_truth(world_for(settings, out.absolute()), folder.ledger, out)
         yield strategy
         if simulated:
-            write_truth(world_for(settings), folder.ledger, out)
+            write_truth(world_for(settings, out.absolute()), folder.ledger, out)
         write_whole(out / MODEL, folder.ledger.model_file().read_bytes())
         write_summary(out)
         if report:

@@ -35,7 +35,7 @@ def read_body(content: RecordDict, kind: type[R], token: str, round: int) -> R:
         raise Unusable("the reply has missing or extra parts")
     if not isinstance(text := body["json"], str):
         raise Unusable("the reply is not JSON")
-    if len(text) > (LARGEST_DESCRIPTION if kind is Description else LARGEST_BODY):
+    if len(text) > (LARGEST_DESCRIPTION if kind in (Description, EvaluateReply) else LARGEST_BODY):
         raise Unusable("the reply is too large")
     try:
         reply = kind.model_validate_json(text)
@@ -107,11 +107,24 @@ def check_training(reply: TrainReply, samples_bid: int) -> None:
         raise Unusable(IMPOSSIBLE_LOSSES)
 
 
-def check_evaluation(reply: EvaluateReply, most_samples: int) -> None:
+def check_evaluation(reply: EvaluateReply, most_samples: int, classes: int) -> None:
     survey = reply.survey
     if (
         not reply.correct <= reply.samples <= most_samples
         or reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples
         or (survey and not survey.disagreements <= survey.samples <= most_samples)
+        or (reply.details and not _adds_up(reply, classes))
     ):
         raise Unusable("the evaluation is impossible")
+
+
+def _adds_up(reply: EvaluateReply, classes: int) -> bool:
+    tally = reply.tally()
+    counts = tally.by_class()
+    sums = [(counts[n], reply.samples - counts[n]) for n in range(classes)]
+    return (
+        (tally.samples, tally.correct) == (reply.samples, reply.correct)
+        and reply.samples > 0
+        and max(map(max, tally.confusion)) < classes
+        and [tuple(each[1:].sum(axis=1)) for each in tally.ranks] in ([], sums)
+    )

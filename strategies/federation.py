@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fpin.data.overview import DataSummary
 from fpin.data.store import Samples
 from fpin.learning.learner import Learner
 from fpin.weights import Weights
@@ -17,3 +18,4 @@ class Federation:
     simulated: Sequence[str] | None
     test: Samples | None
     validation: Samples | None
+    data: DataSummary

@@ -72,8 +72,9 @@ class Market:
             if kept := [bid._replace(round=round) for bid in standing if bid.account in members]:
                 return kept
         trip = Trip(self.head, BID, round, settings.bid_deadline)
+        classes = () if self.head.run_folder else self.policy.setup.learner.schema.classes
         for account, member in members.items():
-            trip.ask(account, member, receipts=self.accounts.receipts_due(account))
+            trip.ask(account, member, receipts=self.accounts.receipts_due(account), classes=classes)
         bids = []
         for answer in trip.answers(trip.send(grid)):
             try:

@@ -153,7 +153,7 @@ class Policy(ABC):
 
     def check_room_for_models(self, accounts: Collection[str]) -> None:
         """For a policy that keeps a model's worth of `arrays` per client: refuse before paying."""
-        size = sum(array.nbytes for array in self.setup.learner.model.state_dict().values())
+        size = sum(array.nbytes for array in self.setup.learner.weights().values())
         if (total := size * (len(accounts) + 1)) > LARGEST_STATE:
             raise FpinError(
                 f"{self.settings.policy} keeps a model per client, {total // 10**6} MB in all, and "

@@ -17,6 +17,8 @@ from fpin.messages import EVALUATE, TRAIN, Survey
 from fpin.money import UNIT
 from fpin.records import to_record, to_weights
 from fpin.run_folder import INBOX, RunFolder
+from fpin.scores import Scores, keep_scores
+from fpin.weights import Weights
 from strategies import checks, roster
 from strategies.evaluation import model_scores, usable_reports
 from strategies.federation import Federation
@@ -51,10 +53,9 @@ class PaidFederation(Strategy):
                 "run": "simulation" if simulated else secrets.token_hex(8),
                 "simulated": simulated,
                 "schema": federation.learner.schema.model_dump(),
+                "data": federation.data.model_dump(),
             }
-            self.ledger.begin(
-                self.settings, facts, folder.save_model(0, model_bytes(federation.start), 0)
-            )
+            self.ledger.begin(self.settings, facts, self._save(0, federation.start, 0))
         setup = Setup(
             self.settings.without_truth(),
             self.settings.seed if simulated else folder.secret(),
@@ -67,7 +68,7 @@ class PaidFederation(Strategy):
             self.policy.state, self.policy.arrays = self.policy.read(saved)
         self._head = Letterhead(
             self.ledger.facts()["run"],
-            self.settings.model_dump_json(),
+            self.settings.for_nodes(),
             hold_out=federation.test is None,
             run_folder=str(folder.path.absolute()) if simulated else "",
         )
@@ -93,7 +94,7 @@ class PaidFederation(Strategy):
         nodes' configuration, so `timeout` and the two configs are not used.
         """
         done, result = self.ledger.last_round().round, Result()
-        arrays = to_record(read_model(self.ledger.model_file()))
+        arrays = self._committed()
         if initial_arrays is not None and not done:
             arrays = initial_arrays
         self._last_planned = num_rounds or self.settings.rounds
@@ -114,7 +115,7 @@ class PaidFederation(Strategy):
         last = self.ledger.last_round()
         if self._barren >= min(PATIENCE, last.round) > 0:
             raise FpinError(self._why_barren(last.round))
-        result.arrays = arrays
+        result.arrays = to_record(self.federation.learner.whole(to_weights(arrays)))
         return result
 
     def configure_train(
@@ -131,7 +132,8 @@ class PaidFederation(Strategy):
         winners = [award.account for award in auction.awards]
         notes = {account: self.policy.notes(server_round, account) for account in winners}
         durable = self.federation.simulated is None
-        weights = to_weights(arrays)
+        weights = self.federation.learner.travelling(to_weights(arrays))
+        shared = to_record(weights)
         inbox = Inbox(self.folder.path / INBOX, server_round, notes, weights, durable=durable)
         trip = Trip(self._head, TRAIN, server_round, self.settings.train_deadline)
         for account in winners:
@@ -139,7 +141,7 @@ class PaidFederation(Strategy):
                 trip.ask(
                     account,
                     members[account],
-                    self._model_for(account, arrays),
+                    self._model_for(account, shared),
                     to_record(notes[account]),
                     data_schema=self.federation.learner.schema,
                     recipe=self.policy.recipe(server_round, account),
@@ -153,7 +155,7 @@ class PaidFederation(Strategy):
     ) -> tuple[ArrayRecord, MetricRecord]:
         """Check the replies, average the usable ones and work out what each award is due."""
         if (now := self._round) is None:
-            return to_record(read_model(self.ledger.model_file())), MetricRecord()
+            return self._committed(), MetricRecord()
         now.accept(replies)
         now.conclude()
         self._barren = 0 if now.quorate else self._barren + 1
@@ -172,9 +174,8 @@ class PaidFederation(Strategy):
         for account in now.call.accounts:
             if account in now.members and (everyone or account in now.surveyed):
                 model, survey = self._model_for(account, arrays), account in now.surveyed
-                now.trip.ask(
-                    account, now.members[account], model, data_schema=schema, survey=survey
-                )
+                fields = {"data_schema": schema, "survey": survey, "details": everyone}
+                now.trip.ask(account, now.members[account], model, None, **fields)
         return now.trip.messages
 
     def aggregate_evaluate(
@@ -183,19 +184,23 @@ class PaidFederation(Strategy):
         """Score the new model, then pay: this is the step that commits the round."""
         if (now := self._round) is None:
             return None
-        reports = usable_reports(now.trip.answers(replies), self.settings.max_samples)
+        classes = len(self.federation.learner.schema.classes)
+        reports = usable_reports(now.trip.answers(replies), self.settings.max_samples, classes)
         if now.surveyed:
             surveys: dict[str, Survey | None] = dict.fromkeys(sorted(now.surveyed))
             surveys |= {
                 account: each.survey for account, each in reports.items() if account in surveys
             }
             self.policy.surveyed(surveys)
-        scores = {}
+        scores = None
         if self._evaluation_due(now):
             own = [model for each in now.call.accounts if (model := self.policy.own_model(each))]
-            scores = model_scores(self.federation, own or [now.weights], reports.values())
+            scores = model_scores(self.federation, own or [now.weights], [*reports.values()])
         self._commit(now, scores)
-        return MetricRecord({**scores}) if scores else None
+        if scores is None:
+            return None
+        values = {**scores.metrics.model_dump(), "loss": scores.metrics.log_loss}
+        return MetricRecord({name: v for name, v in values.items() if isinstance(v, float)})
 
     def settle(self, grid: Grid) -> None:
         """Give every connected node the receipts that it still lacks."""
@@ -210,6 +215,14 @@ class PaidFederation(Strategy):
             self.settings.policy,
             pricing,
             self.folder.path,
+        )
+
+    def _committed(self) -> ArrayRecord:
+        return to_record(self.federation.learner.travelling(read_model(self.ledger.model_file())))
+
+    def _save(self, round: int, weights: Weights, spent: int) -> Round:
+        return self.folder.save_model(
+            round, model_bytes(self.federation.learner.whole(weights)), spent
         )
 
     def _model_for(self, account: str, shared: ArrayRecord) -> ArrayRecord:
@@ -229,10 +242,12 @@ class PaidFederation(Strategy):
             or nearly_spent
         )
 
-    def _commit(self, now: OpenRound, scores: dict[str, float]) -> None:
+    def _commit(self, now: OpenRound, scores: Scores | None) -> None:
         number, estimates = now.call.round, dict(self.policy.estimated_noise())
-        entry = self.folder.save_model(number, model_bytes(now.weights), self._spent(now))
-        entry = entry._replace(accuracy=scores.get("accuracy"), loss=scores.get("loss"))
+        entry = self._save(number, now.weights, self._spent(now))
+        if scores:
+            entry = entry._replace(accuracy=scores.metrics.accuracy, loss=scores.metrics.log_loss)
+            keep_scores(self.folder.path, number, scores)
         changed = [Estimate(number, *item) for item in estimates.items() - self._estimates.items()]
         self.ledger.commit_round(entry, now.payments, changed, self.policy.save())
         self._estimates, self._round = estimates, None

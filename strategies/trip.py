@@ -11,8 +11,9 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
+from fpin.data.findings import NOT_CLASSES
 from fpin.errors import FpinError
-from fpin.messages import SIMULATION_FAILED, R, Request, Seat, pack
+from fpin.messages import NOT_CLASSIFICATION, SIMULATION_FAILED, R, Request, Seat, pack
 from strategies.checks import Unusable, read_body
 from strategies.roster import Member
 
@@ -22,6 +23,7 @@ _REASONS = {
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.NODE_UNAVAILABLE: OFFLINE,
+    NOT_CLASSIFICATION: f"its label {NOT_CLASSES}",
     _UNREADABLE: "the reply cannot be decoded",
 }
 

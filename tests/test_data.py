@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fpin.data.agreement import agree
 from fpin.data.sources import open_store
 from fpin.errors import FpinError
-from fpin.schema import agree
 from fpin.simulation.world import World
 
 from support import blobs, books, flags, ledger, run, small

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fpin.data.arrays import joined
+from fpin.data.data import Data
 from fpin.data.images import read_image_folder
-from fpin.data.store import Data
-from fpin.data.tables import joined
 from fpin.errors import FpinError
 from fpin.files import cache_dir
+from fpin.settings import Settings
 
 _TORCHVISION_NAMES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10"}
 _IDX_FILES = [
@@ -19,16 +20,16 @@ _IDX_FILES = [
 ]
 
 
-def read_built_in(name: str, data_dir: str) -> Data:
+def read_built_in(name: str, settings: Settings) -> Data:
     if name == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
         return Data((digits.images[..., None] * 255 / 16).astype(np.uint8), digits.target)
-    root = Path(data_dir) if data_dir else cache_dir() / "downloads"
+    root = Path(settings.data_dir) if settings.data_dir else cache_dir() / "downloads"
     for folder in (root / name, root / f"{name}-jpeg", root):
         if name == "cifar10" and (folder / "train" / "airplane").is_dir():
-            return read_image_folder(folder, 32)
+            return read_image_folder(folder, settings.image_size if settings.encoder else 32)
         if name != "cifar10" and all((folder / file).is_file() for file in _IDX_FILES):
             return joined(*(_read_idx(folder / file) for file in _IDX_FILES))
     return _through_torchvision(name, root)

@@ -1,17 +1,29 @@
-"""Image folders: one folder per class, with or without train and test folders above them."""
+"""Pictures, and folders of them: one per class, with or without train and test folders above."""
 
+import struct
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from fpin.data.store import Data
-from fpin.errors import FpinError
+from fpin.data.data import Data
+from fpin.data.findings import Finding, problem
+from fpin.data.formats import PICTURES, TEST_NAMES, TRAIN_NAMES, split_of
+from fpin.errors import FpinError, listed
+from fpin.files import visible
+from fpin.spelling import class_key
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-TRAIN_NAMES = ("train", "training")
-TEST_NAMES = ("test", "testing", "val", "valid", "validation")
+_PILLOWS_ERRORS = (OSError, ValueError, SyntaxError, TypeError, struct.error)
+_LITTER = {"thumbs.db", "desktop.ini"}
+
+
+class BadFile(FpinError):
+    """One sample cannot be read, and the others may be."""
+
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(f"{path} is not a readable image: {reason}.")
 
 
 class Images:
@@ -28,55 +40,108 @@ class Images:
 
 
 def read_image(path: Path, shape: Sequence[int]) -> np.ndarray:
-    """The picture as a viewer shows it (upright, on white), stretched to `shape`."""
+    """The picture as a viewer shows it (upright, on white), stretched to `shape`.
+
+    White is 255. A picture of more than 8 bits comes as floats, so that it loses none.
+    """
     height, width, channels = shape
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode[0] in "IF":
+                grey = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
+                if not np.abs(grey).max() < 1e30:
+                    raise ValueError("it holds NaN or infinity")
+                grey = np.asarray(Image.fromarray(grey).resize((width, height)))
+                return np.repeat(grey[..., None], channels, axis=2)
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))
             image = image.convert("L" if channels == 1 else "RGB").resize((width, height))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise FpinError(f"{path} is not a readable image: {error}.") from None
+    except (*_PILLOWS_ERRORS, Image.DecompressionBombError) as error:
+        raise BadFile(path, getattr(error, "strerror", None) or error) from None
     return np.asarray(image).reshape(shape)
 
 
-def visible(folder: Path) -> list[Path]:
-    """A folder's entries in order, without those that operating systems leave behind."""
-    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__")))
+def files_under(folder: Path) -> list[Path]:
+    return [
+        file
+        for entry in visible(folder)
+        for file in (files_under(entry) if not is_picture(entry) and entry.is_dir() else [entry])
+    ]
 
 
-def image_files(folder: Path) -> list[Path]:
-    files = []
-    for entry in visible(folder):
-        if entry.suffix.lower() in SUFFIXES:
-            files.append(entry)
-        elif entry.is_dir():
-            files += image_files(entry)
-    return files
+def is_picture(file: Path) -> bool:
+    return file.suffix.lower() in PICTURES
 
 
 def read_image_folder(folder: Path, size: int) -> Data:
-    parts = {entry.name.lower(): entry for entry in visible(folder) if entry.is_dir()}
-    train = next((parts[name] for name in TRAIN_NAMES if name in parts), None)
-    test = next((parts[name] for name in TEST_NAMES if name in parts), None)
-    if train is None or not (test or len(parts) == 1):  # "train" may be a class, next to "bus"
-        train, test = folder, None
-    found = [
-        (file, entry.name, part is test)
-        for part in filter(None, (train, test))
-        for entry in visible(part)
-        if entry.is_dir()
-        for file in image_files(entry)
-    ]
+    train, test = _splits(folder)
+    found, skipped = [], []
+    for part in filter(None, (train, test)):
+        for entry in visible(part):
+            for file in files_under(entry) if entry.is_dir() else [entry]:
+                if is_picture(file) and file != entry:
+                    found.append((file, entry.name, part is test))
+                elif file.name.lower() not in _LITTER:
+                    skipped.append(file)
     if not found:
-        raise FpinError(f"{folder} holds no images in class folders, such as cat/1.jpg.")
+        raise FpinError(
+            f"{folder} holds no images in class folders, such as cat/1.jpg, nor a table."
+        )
     files, labels, held_out = zip(*found, strict=True)
-    trained = {label.casefold() for _, label, held in found if not held}
-    if strangers := sorted({label for label in labels if label.casefold() not in trained}):
-        raise FpinError(f"{test} has the unknown class {strangers[0]!r}, which {train} lacks.")
+    parts = [part for part in (train, test) if part]
+    skipped += [each for each in visible(folder) if not any(_within(p, each) for p in parts)]
+    findings = [*_skipped(folder, skipped), *_nested_classes(train)]
+    trained = {class_key(label) for label in {label for _, label, held in found if not held}}
+    if strangers := sorted(label for label in set(labels) if class_key(label) not in trained):
+        names = listed([repr(name) for name in strangers])
+        findings.append(problem(f"{test} has the unknown class {names}, which {train} lacks."))
     ids = [file.relative_to(folder).as_posix() for file in files]
-    return Data(Images(files, (size, size, 3)), labels, held_out if any(held_out) else None, ids)
+    pictures = Images(files, (size, size, 3))
+    return Data(pictures, labels, held_out if any(held_out) else None, ids, findings=findings)
+
+
+def _within(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [entry for entry in visible(folder) if entry.is_dir()]
+
+
+def _splits(folder: Path) -> tuple[Path, Path | None]:
+    """A split holds class folders. "train" may also be a class, next to "bus"."""
+    parts = _folders(folder)
+    train, test = split_of(parts, TRAIN_NAMES), split_of(parts, TEST_NAMES)
+    if train is None or not _folders(train) or not (test or len(parts) == 1):
+        return folder, None
+    return _unwrapped(train), test and _unwrapped(test)
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often gives seg_train/seg_train."""
+    return folder / folder.name if _folders(folder) == [folder / folder.name] else folder
+
+
+def _skipped(folder: Path, skipped: Sequence[Path]) -> list[Finding]:
+    names = [file.relative_to(folder).as_posix() for file in skipped]
+    text = f"{folder}: skipped, as they are not pictures in class folders: {listed(names)}."
+    return [Finding(text)] * bool(names)
+
+
+def _nested_classes(folder: Path) -> list[Finding]:
+    """If every class holds the same folders, those may be the real classes."""
+    classes = _folders(folder)
+    inner = Counter(each.name for entry in classes for each in _folders(entry))
+    shared = [name for name, count in inner.items() if count == len(classes)]
+    if len(classes) < 2 or len(shared) < 2:
+        return []
+    text = (
+        f"{folder}: the classes are taken to be {listed([each.name for each in classes])}, "
+        f"but each holds the folders {listed(shared)}. If those are the classes, call the upper "
+        "folders train and test, or set partition = 'natural' if they are sites."
+    )
+    return [
+        Finding(text, stops=any(split_of(classes, names) for names in (TRAIN_NAMES, TEST_NAMES)))
+    ]

@@ -24,8 +24,10 @@ def outside_images(
 
 
 def outside_store(settings: Settings) -> Store:
-    """The user's task is for the user's data, so these are read without it."""
-    store = open_store(settings.outside_data, settings.changed({"task": ""}))
+    """The user's task is for the user's data, so these are read without it or an encoder."""
+    store = open_store(
+        settings.outside_data, settings.changed({"task": "", "encoder": "", "encoder-revision": ""})
+    )
     if not are_pictures(store.array("inputs")):
         raise FpinError(f"outside-data must hold images, which {settings.outside_data} does not.")
     return store

@@ -1,76 +1,234 @@
-"""CSV tables of features, and .npz files of arrays."""
+"""A table as labelled samples: which column is the label, which are features, and what is amiss."""
 
-import zipfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from fpin.data.store import Data
-from fpin.errors import FpinError
+from fpin.data.cells import Reading, Words, bare, numbers_in, read_column
+from fpin.data.data import Coded, Data, Held, RowNumbers
+from fpin.data.findings import NOT_CLASSES, Finding, problem
+from fpin.data.frames import Frame, read_frame
+from fpin.data.images import Images
+from fpin.errors import FpinError, listed
+from fpin.numerals import Ambiguous, decimal_mark
+from fpin.rows import adds_up, says_total, suggestion
+from fpin.schema import FEW, LONGEST_NAME, Kind, class_places
 from fpin.settings import Settings, names_in
-from fpin.sheets import heading, read_sheet
+from fpin.sheets import unescaped
+from fpin.spelling import BLANK_NUMBERS, class_key, heading, number_in
 
-SHEETS = (".csv", ".tsv")
-TABLES = (*SHEETS, ".npz")
+LARGEST_VALUE = 1e30
+
+
+class Table:
+    """A frame's columns by their headings, and the `findings` of reading them."""
+
+    def __init__(self, frame: Frame, settings: Settings) -> None:
+        self.settings, self.findings = settings, list(frame.findings)
+        self.frame = _without_totals(frame)
+        names = enumerate(frame.header.names)
+        self.places = {heading(name): place for place, name in names if name}
+        self._words: dict[str, Words] = {}
+
+    def name(self, key: str) -> str:
+        return " ".join(self.frame.header.names[self.places[key]].split())[:LONGEST_NAME]
+
+    def words(self, key: str) -> Words:
+        if key not in self._words:
+            self._words[key] = Words.of(self._cells(key))
+        return self._words[key]
+
+    def coded(self, key: str) -> Coded:
+        words = self.words(key)
+        return Coded([unescaped(cell) for cell in words.cells], words.codes)
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.frame, self._words = self.frame.where(rows), {}
+
+    def has(self, name: str, setting: str) -> bool:
+        if not (found := heading(name) in self.places):
+            hint = suggestion(name, self.frame.header.names)
+            self.findings.append(
+                problem(f"{self.frame.path} has no column {name!r}, which {setting} names.{hint}")
+            )
+        return found
+
+    def read(self, kinds: Mapping[str, Kind | None]) -> tuple[np.ndarray, dict[str, Held]]:
+        """Those columns side by side, each as its kind or else as what it seems to be."""
+        textual = [key for key in kinds if not self._cells(key).dtype.is_numeric()]
+        cells = (bare(cell) for key in textual for cell in self.words(key).sample())
+        mark = decimal_mark(cells, self.frame.header.separator)
+        inputs, columns = np.empty((len(self.frame), len(kinds)), np.float32, order="F"), {}
+        for place, (key, kind) in enumerate(kinds.items()):
+            as_words = key in textual or kind in ("category", "text", "picture")
+            source = self.words(key) if as_words else self._cells(key)
+            reading = read_column(self.name(key), source, mark, kind)
+            self._note_odd_cells(key, reading)
+            with np.errstate(over="ignore"):
+                inputs[:, place], columns[key] = reading.values, reading.held
+            if (huge := np.abs(inputs[:, place]) >= LARGEST_VALUE).any():
+                where = self.frame.at(int(huge.argmax()))
+                self.findings.append(problem(f"{where}: {self.name(key)} is past 1e30."))
+                inputs[huge, place] = np.nan
+            self._words.pop(key, None)
+        return inputs, columns
+
+    def _cells(self, key: str) -> pl.Series:
+        cells = self.frame.cells[self.places[key]]
+        if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+            raise FpinError(
+                f"{self.frame.path}: {self.name(key)} holds {cells.dtype}, not one number or text "
+                "in each cell. List it in ignore-columns."
+            )
+        return cells
+
+    def _note_odd_cells(self, key: str, reading: Reading) -> None:
+        if reading.odd is None or not (count := int(reading.odd.sum())):
+            return
+        row, words = int(reading.odd.argmax()), self.words(key)
+        cell = words.cells[int(words.codes[row])][:60]
+        text = f"{self.frame.at(row)}: {self.name(key)} is {cell!r}, {reading.reason}"
+        text += f" ({count} cells are like that)." if count > 1 else "."
+        if reading.held.kind not in ("number", "identifier"):
+            self.findings.append(problem(f"{text} Or list the column in ignore-columns."))
+        elif key in headings(self.settings.number_columns):
+            self.findings.append(Finding(f"{text} Such cells count as blank."))
+        else:
+            fixes = "number-columns (such cells then count as blank) or category-columns"
+            self.findings.append(problem(f"{text} Correct it, or list the column in {fixes}."))
+
+
+def headings(listing: str) -> list[str]:
+    return [heading(name) for name in names_in(listing)]
 
 
 def read_table(path: Path, settings: Settings) -> Data:
-    """Every column but the label, the client and those to ignore is a numeric feature."""
-    sheet = read_sheet(path, [settings.label_column])
-    skipped = {settings.label_column, settings.client_column, *names_in(settings.ignore_columns)}
-    features = [name for name in sheet.header if heading(name) not in map(heading, skipped)]
-    if not features:
+    """Every column but the labels, the client and those to ignore may be a feature."""
+    label, truth, client = roles = [
+        heading(name)
+        for name in (settings.label_column, settings.true_label_column, settings.client_column)
+    ]
+    asked = _asked_kinds(settings)
+    as_text = {*roles, *(key for key, kind in asked.items() if kind != "number")}
+    table = Table(read_frame(path, [settings.label_column], as_text.__contains__), settings)
+    rows = _labelled_rows(table, [key for key in (label, truth) if key in table.places])
+    labels = table.coded(label)
+    table.findings += _label_findings(table, label, labels)
+    clients = table.coded(client) if client in table.places else None
+    if clients and "" in clients.names:
+        where = table.frame.at(int((clients.codes == clients.names.index("")).argmax()))
+        table.findings.append(problem(f"{where}: {table.name(client)} is empty."))
+    for name in names_in(settings.text_columns):
+        table.has(name, "text-columns")
+    if settings.picture_column:
+        table.has(settings.picture_column, "picture-column")
+    ignored = [key for key in headings(settings.ignore_columns) if key in table.places]
+    kinds = {key: asked.get(key) for key in table.places if key not in (*roles, *ignored)}
+    if not kinds:
         raise FpinError(f"{path} has no feature columns beside {settings.label_column!r}.")
-    try:
-        inputs = np.array([sheet.numbers(name) for name in features]).T
-    except FpinError as error:
-        raise FpinError(f"{error} If it is no feature, list it in ignore-columns.") from None
-    has_clients = settings.client_column and sheet.has(settings.client_column)
+    if unnamed := _unnamed(table.frame):
+        table.findings.append(Finding(f"{path}: column {unnamed} has no heading, and is left out."))
+    inputs, columns = table.read(kinds)
+    for place, (key, held) in enumerate(columns.items()):
+        if not kinds[key] and _is_second_label(held, inputs[:, place], labels):
+            columns[key] = Held(held.name, "second label", held.levels)
+    columns |= {key: Held(table.name(key), "ignored") for key in ignored}
     return Data(
         inputs,
-        sheet.texts(settings.label_column),
-        ids=[f"row {row + 1}" for row in range(len(sheet.rows))],
-        clients=sheet.texts(settings.client_column) if has_clients else None,
-        features=[heading(name) for name in features],
+        labels,
+        ids=RowNumbers(rows),
+        clients=clients,
+        features=list(kinds),
+        true_labels=table.coded(truth) if truth in table.places else None,
+        columns=with_pictures(columns, path, settings),
+        findings=table.findings,
     )
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(path), np.load(path) as file:
-            return {name.lower(): file[name] for name in file}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise FpinError(f"{path} is not a readable .npz file: {error}.") from None
+def with_pictures(columns: dict[str, Held], path: Path, settings: Settings) -> dict[str, Held]:
+    """A table names its pictures from `data-dir`, or else from its own folder."""
+    root, shape = Path(settings.data_dir or path.parent), (settings.image_size,) * 2 + (3,)
+
+    def pictures(held: Held) -> Held:
+        files = [root / name.replace("\\", "/") for name in held.levels]
+        return Held(held.name, "picture", Images(files, shape))
+
+    return {key: pictures(h) if h.kind == "picture" else h for key, h in columns.items()}
 
 
-def read_npz(path: Path) -> Data:
-    """Arrays `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
-    arrays = read_arrays(path)
-    if {"x", "y"} <= arrays.keys():
-        return Data(channels_last(arrays["x"]), arrays["y"])
-    if {"x_train", "y_train", "x_test", "y_test"} <= arrays.keys():
-        return joined(*(arrays[f"{a}_{part}"] for part in ("train", "test") for a in "xy"))
-    raise FpinError(
-        f"{path} needs the arrays x and y, or x_train, y_train, x_test and y_test; "
-        f"it has: {', '.join(arrays)}."
+def _asked_kinds(settings: Settings) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = dict.fromkeys(headings(settings.number_columns), "number")
+    kinds |= dict.fromkeys(headings(settings.category_columns), "category")
+    kinds |= dict.fromkeys(headings(settings.text_columns), "text")
+    return kinds | (
+        {heading(settings.picture_column): "picture"} if settings.picture_column else {}
     )
 
 
-def joined(
-    x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray
-) -> Data:
-    if x_train.shape[1:] != x_test.shape[1:] or len(x_train) != len(y_train):
-        shapes = ", ".join(str(array.shape) for array in (x_train, y_train, x_test, y_test))
-        raise FpinError(f"The training and test arrays do not match in shape: {shapes}.")
-    labels = np.concatenate([y_train, y_test])
-    inputs = channels_last(np.concatenate([x_train, x_test]))
-    return Data(inputs, labels, np.arange(len(labels)) >= len(y_train))
+def _labelled_rows(table: Table, keys: Sequence[str]) -> np.ndarray:
+    """Drops the other rows, and returns the numbers that these have in the whole table."""
+    keep = np.ones(len(table.frame), dtype=bool)
+    for key in keys:
+        words = table.words(key)
+        keep &= ~words.among([""])[words.codes]
+    if not keep.any():
+        raise FpinError(f"{table.frame.path} has no row with a {table.name(keys[0])!r}.")
+    if not keep.all():
+        lines = [str(line) for line in table.frame.lines[~keep]]
+        notice = f"{len(lines)} rows have no label, and are left out. They are at {listed(lines)}."
+        table.findings.append(Finding(f"{table.frame.path}: {notice}"))
+        table.keep(keep)
+    return np.flatnonzero(keep) + 1
 
 
-def channels_last(inputs: np.ndarray) -> np.ndarray:
-    """Grey images gain a channel axis; images in torch's order have theirs moved to the end."""
-    if inputs.ndim == 3:
-        return inputs[..., None]
-    if inputs.ndim == 4 and inputs.shape[1] in (1, 3) and inputs.shape[3] > 4:
-        return inputs.transpose(0, 2, 3, 1)
-    return inputs
+def _label_findings(table: Table, key: str, labels: Coded) -> list[Finding]:
+    """Class numbers start near zero, and names recur. Anything else would buy a useless model."""
+    if table.settings.classes or len(labels.names) <= 10:
+        return []
+    keys = [class_key(name) for name in labels.names[:2000]]
+    numbers = [number for each in keys if (number := number_in(bare(each))) is not None]
+    opening = f"{table.frame.path}: {table.name(key)}, with {len(labels.names)} different values,"
+    way_out = "If those are classes, list them in classes."
+    if len(numbers) < 0.9 * len(set(keys) - BLANK_NUMBERS) or not numbers:
+        unique = len(labels.names) > 0.9 * len(labels) > 20
+        return [problem(f"{opening} looks like a name or a text, not a class. {way_out}")] * unique
+    whole = all(number % 1 == 0 for number in numbers)
+    if whole and (len(numbers) <= 20 or -1 <= min(numbers) <= max(numbers) / 50 < len(numbers)):
+        return []
+    if whole and np.median(np.bincount(labels.codes)) >= FEW:
+        return [Finding(f"{opening} may be a measurement. Each value is taken as a class.")]
+    return [problem(f"{opening} {NOT_CLASSES}, and fpin does no regression. {way_out}")]
+
+
+def _is_second_label(held: Held, values: np.ndarray, labels: Coded) -> bool:
+    """Another annotator's column gives the answer away. With two classes, so might any `yes`."""
+    if held.kind != "category" or len(held.levels) < 3:
+        return False
+    places = np.array([*class_places(held.levels, labels.names), -1])
+    if (places[:-1] < 0).any():
+        return False
+    own = np.array(class_places(labels.names, labels.names))[labels.codes]
+    return bool((places[np.nan_to_num(values, nan=-1).astype(int)] == own).mean() > 0.5)
+
+
+def _unnamed(frame: Frame) -> str:
+    columns = enumerate(zip(frame.header.names, frame.cells, strict=True), 1)
+    return listed(
+        [str(n) for n, (name, cells) in columns if not name and (cells.cast(pl.String) != "").any()]
+    )
+
+
+def _without_totals(frame: Frame) -> Frame:
+    if len(frame) < 3 or not says_total(str(column[-1]) for column in frame.cells):
+        return frame
+    for column in frame.cells:
+        cells = column.cast(pl.String).fill_null("").str.strip_chars()
+        try:
+            numbers = numbers_in(cells, decimal_mark(cells.tail(500), frame.header.separator))
+        except Ambiguous:
+            continue
+        if adds_up(np.nansum(numbers[:-1]), numbers[-1]):
+            return frame.where(np.arange(len(frame)) < len(frame) - 1)
+    return frame

@@ -1,44 +1,89 @@
 """New files to classify. They need no labels, and any that they have are ignored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from fpin.data.images import SUFFIXES, Images, image_files
-from fpin.data.store import Data
-from fpin.data.tables import SHEETS, channels_last, read_arrays
+from fpin.data import formats
+from fpin.data.arrays import channels_last, read_arrays
+from fpin.data.data import Data
+from fpin.data.findings import problem, refuse_problems
+from fpin.data.images import Images, files_under, is_picture
+from fpin.data.layout import Layout
+from fpin.data.vectors import encoded
 from fpin.errors import FpinError
-from fpin.schema import Schema
-from fpin.sheets import read_sheet
+from fpin.schema import Kind, Schema
+from fpin.settings import Settings
+from fpin.spelling import heading, names_an_identifier
 
 
-def read_unlabelled(path: Path, schema: Schema) -> Data:
+@dataclass(frozen=True)
+class NewData(Data):
+    """`identifiers` are the user's own columns that tell the rows apart, as they were written."""
+
+    identifiers: dict[str, list[str]] = field(default_factory=dict)
+
+
+def read_unlabelled(path: Path, schema: Schema, settings: Settings) -> Data:
     if not path.exists():
         raise FpinError(f"{path} does not exist.")
     kind = path.suffix.lower()
-    if path.is_dir() or kind in SUFFIXES:
-        return _images(path, schema)
-    if kind in SHEETS:
-        if not schema.features:
-            raise FpinError(f"{path} is a table, but the model was not trained on one.")
-        sheet = read_sheet(path, schema.features)
-        return _numbered(path, "row", np.array([sheet.numbers(name) for name in schema.features]).T)
+    if path.is_dir() or is_picture(path):
+        return _images(path, schema, settings)
+    if kind in (*formats.TABLES, *formats.PLAIN_TEXT):
+        return _table(path, schema, settings)
     if kind != ".npz":
-        raise FpinError(f"{path} is not an image, a folder of images, a .csv or an .npz file.")
+        raise FpinError(f"{path} is not an image, a folder of images, a table or an .npz file.")
     if "x" not in (arrays := read_arrays(path)) or arrays["x"].ndim < 2:
         raise FpinError(
             f"{path} needs an array x with a row per sample; it has: {', '.join(arrays)}."
         )
-    return _numbered(path, "sample", channels_last(arrays["x"]))
+    inputs = channels_last(arrays["x"])
+    return Data(inputs, [], ids=[f"{path}, sample {row + 1}" for row in range(len(inputs))])
 
 
-def _images(path: Path, schema: Schema) -> Data:
-    if len(schema.shape) != 3 or schema.shape[2] not in (1, 3):
+def model_inputs(
+    data: Data, schema: Schema, settings: Settings, source: str
+) -> Callable[[range], np.ndarray]:
+    """Gives some samples as training would have had them: encoded, and their columns laid out."""
+    data, vectors, bad = encoded(data, settings, source)
+    refuse_problems([*data.findings, *map(problem, bad.values())])
+    if not (data.is_table and schema.used):
+        return lambda rows: np.array([data.inputs[row] for row in rows])
+    stored = np.asarray(data.inputs, np.float32)
+    layout = Layout(stored, data.held(), vectors, schema, source)
+    return lambda rows: layout(stored[rows])
+
+
+def _images(path: Path, schema: Schema, settings: Settings) -> Data:
+    shape = schema.shape
+    if [column.kind for column in schema.used] == ["picture"]:
+        shape = (settings.image_size, settings.image_size, 3)
+    if len(shape) != 3 or shape[2] not in (1, 3):
         raise FpinError(f"The model takes samples of shape {schema.shape}, not images like {path}.")
-    files: Sequence[Path] = image_files(path) if path.is_dir() else [path]
-    return Data(Images(files, schema.shape), [], ids=[str(file) for file in files])
+    files = list(filter(is_picture, files_under(path))) if path.is_dir() else [path]
+    return Data(Images(files, shape), [], ids=[str(file) for file in files])
 
 
-def _numbered(path: Path, word: str, inputs: np.ndarray) -> Data:
-    return Data(inputs, [], ids=[f"{path}, {word} {row + 1}" for row in range(len(inputs))])
+def _table(path: Path, schema: Schema, settings: Settings) -> Data:
+    from fpin.data.frames import read_frame
+    from fpin.data.tables import Table, with_pictures
+
+    kinds: dict[str, Kind | None] = {column.name: column.kind for column in schema.used}
+    if settings.picture_column and not kinds:
+        kinds[settings.picture_column] = "picture"
+    if not kinds:
+        raise FpinError(f"{path} is a table, but the model was not trained on one.")
+    known = {heading(each.name) for each in schema.columns if each.kind == "identifier"}
+    numbers = {heading(name) for name, kind in kinds.items() if kind == "number"}
+    table = Table(read_frame(path, list(kinds), lambda key: key not in numbers), settings)
+    kinds = {heading(name): kind for name, kind in kinds.items()}
+    keys = [k for k in table.places if k in known or names_an_identifier(table.name(k))]
+    keys += [key for key, kind in kinds.items() if kind == "picture"]
+    identifiers = {table.name(key): list(table.coded(key)) for key in keys}
+    inputs, columns = table.read(kinds)
+    ids = [f"{path}, row {row + 1}" for row in range(len(inputs))]
+    data = NewData(inputs, [], ids=ids, features=list(kinds), identifiers=identifiers)
+    return replace(data, columns=with_pictures(columns, path, settings), findings=table.findings)

@@ -1,5 +1,6 @@
 """One model on one device, reused for every client and round that a process handles."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +17,7 @@ from fpin.data.store import Samples
 from fpin.errors import FpinError
 from fpin.learning.model_file import read_model
 from fpin.learning.task import load_task
+from fpin.machine import choose_device
 from fpin.schema import Schema
 from fpin.seeds import derive
 from fpin.settings import Settings
@@ -45,12 +47,40 @@ class Learner:
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
         self.trainable = [name for name, p in self.model.named_parameters() if p.requires_grad]
-        self._state = self.model.state_dict()
+        self._whole = self.model.state_dict()
+        every = self.model.named_parameters(remove_duplicate=False)
+        self._frozen = [name for name, p in every if not p.requires_grad and name in self._whole]
+        staying = set(self._frozen if schema.frozen else ())
+        self._state = {name: value for name, value in self._whole.items() if name not in staying}
         self.names, self.passes = list(self._state), 0
         self._fresh = self.weights()
+        self.built_with = self.frozen_digest()
 
     def weights(self) -> Weights:
+        """What travels: the model's state, less any frozen parameters that the nodes have."""
         return {name: value.cpu().numpy().copy() for name, value in self._state.items()}
+
+    def whole(self, weights: Weights) -> Weights:
+        """With the parameters that do not travel, for a file that stands alone."""
+        items = self._whole.items()
+        return {n: weights[n] if n in self._state else value.cpu().numpy() for n, value in items}
+
+    def travelling(self, weights: Weights) -> Weights:
+        return {name: weights[name] for name in self.names}
+
+    def frozen_digest(self) -> str:
+        digest = hashlib.sha256()
+        for name in self._frozen:
+            digest.update(self._whole[name].cpu().numpy().tobytes())
+        return digest.hexdigest() if self._frozen else ""
+
+    def check_frozen(self) -> None:
+        if self.schema.frozen and self.schema.frozen != self.frozen_digest():
+            _latest.cache_clear()
+            raise FpinError(
+                "The model's frozen parameters are not those that the run began with. They do not "
+                "travel, so the task must build the same ones everywhere, and never change them."
+            )
 
     def load(self, weights: Weights) -> None:
         for name, value in self._state.items():
@@ -198,15 +228,3 @@ _latest = lru_cache(maxsize=1)(Learner)
 def learner_for(settings: Settings, schema: Schema) -> Learner:
     """Policies and recipes are handed it, so it is not told the simulated truth."""
     return _latest(settings.without_truth(), schema)
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) < torch.cuda.device_count():
-        torch.backends.cudnn.deterministic = True
-        return torch.device("cuda", device.index or 0)
-    if device.type == "cpu" or (device.type == "mps" and torch.backends.mps.is_available()):
-        return device
-    raise FpinError(f"device = {name!r}, but this machine has no such device. Try 'auto'.")

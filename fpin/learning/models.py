@@ -6,13 +6,16 @@ import re
 from torch import nn
 
 from fpin.errors import FpinError, unknown
-from fpin.schema import Schema
+from fpin.schema import ENCODED, Schema
 
 
 def build(name: str, schema: Schema) -> nn.Module:
-    """`cnn`, `mlp` or a torchvision classifier; with no name, whichever suits the data."""
+    """`cnn`, `mlp`, `linear` or a torchvision classifier; by default, whichever suits the data."""
     is_image = len(schema.shape) == 3
-    name = name.lower() or ("cnn" if is_image else "mlp")
+    is_encoded = any(column.kind in ENCODED for column in schema.columns)
+    name = name.lower() or ("cnn" if is_image else "linear" if is_encoded else "mlp")
+    if name == "linear":
+        return linear(math.prod(schema.shape), len(schema.classes))
     if name == "mlp":
         return mlp(math.prod(schema.shape), len(schema.classes))
     if not is_image:
@@ -45,11 +48,19 @@ def mlp(inputs: int, classes: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(64, classes))
 
 
+def linear(inputs: int, classes: int) -> nn.Module:
+    """It starts at zero: no random weight has to be unlearnt."""
+    head = nn.Linear(inputs, classes)
+    for parameter in head.parameters():
+        nn.init.zeros_(parameter)
+    return nn.Sequential(nn.Flatten(), head)
+
+
 def _from_torchvision(name: str, classes: int) -> nn.Module:
     from torchvision import models
 
     known = [each for each in models.list_models(models) if not re.match("googlenet|incep", each)]
     if name not in known:  # those two return auxiliary outputs while training
-        raise unknown("model", name, ["cnn", "mlp", *known])
+        raise unknown("model", name, ["cnn", "mlp", "linear", *known])
     model: nn.Module = models.get_model(name, num_classes=classes)
     return model

@@ -1,13 +1,15 @@
 """What is learned: the data, the model, and how the one is fed to the other."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fpin.data.data import Coded, Data, RowNumbers
 from fpin.data.sources import read_source
-from fpin.data.store import Data
 from fpin.data.unlabelled import read_unlabelled
 from fpin.learning import models
 from fpin.plugins import load_class
@@ -26,13 +28,19 @@ class Task:
 
         The result is cached until the source's files or this class's file change.
         """
-        return read_source(source, self.settings)
+        data = read_source(source, self.settings)
+        packed: dict[str, Any] = {
+            name: list(values)
+            for name, values in vars(data).items()
+            if isinstance(values, Coded | RowNumbers)
+        }
+        return replace(data, **packed)
 
     def load_unlabelled(self, source: str, schema: Schema) -> Data:
         """Read a file for `fpin predict`; its labels are not used. By default, as `load` does."""
         if type(self).load is not Task.load:
             return self.load(source)
-        return read_unlabelled(Path(source), schema)
+        return read_unlabelled(Path(source), schema, self.settings)
 
     def build_model(self, schema: Schema) -> nn.Module:
         """A new model that returns one logit per class. Torch is already seeded."""
@@ -44,7 +52,7 @@ class Task:
         scaled = (inputs.float() - mean).div_(scale)
         if scaled.ndim != 4:
             return scaled
-        if scaled.shape[3] == 1 and self.settings.model.lower() not in ("", "cnn", "mlp"):
+        if scaled.shape[3] == 1 and self.settings.model.lower() not in ("", "cnn", "mlp", "linear"):
             scaled = scaled.repeat(1, 1, 1, 3)  # torchvision's models take colour
         return scaled.permute(0, 3, 1, 2)  # a view: in memory the channels stay last
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from fpin.errors import FpinError
 from fpin.money import LARGEST_BID, to_millionths
-from fpin.schema import fold
 from fpin.seeds import uniforms
 from fpin.settings import Settings
 from fpin.sheets import read_sheet
+from fpin.spelling import fold
 
 
 def client_costs(settings: Settings, accounts: list[str]) -> list[int]:

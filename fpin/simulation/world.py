@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
+from fpin.data.agreement import agree
 from fpin.data.outside import are_pictures, outside_images
 from fpin.data.sources import open_store
-from fpin.data.store import Samples
+from fpin.data.store import Samples, Store
 from fpin.errors import FpinError
-from fpin.schema import agree, fold, ordered_names
+from fpin.ledger.ledger import Ledger
+from fpin.schema import Schema
 from fpin.seeds import generator
 from fpin.settings import Settings, names_in
 from fpin.simulation.costs import client_costs
 from fpin.simulation.noise import NOISES, Damage
 from fpin.simulation.partitions import PARTITIONS
+from fpin.spelling import fold, ordered_names
 from mechanism.arrays import Indices
 
 
@@ -32,13 +36,21 @@ class Shard:
 
 
 class World:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.store = open_store(settings.dataset, settings, silos=settings.real_silos)
-        self.schema = agree([self.store.manifest], names_in(settings.classes))
+    """`schema` is the run's, if it has one yet, and `store` the data set's, if that is open."""
+
+    def __init__(
+        self, settings: Settings, schema: Schema | None = None, store: Store | None = None
+    ) -> None:
+        self.settings, silos = settings, settings.real_silos
+        self.store = store or open_store(settings.dataset, settings, silos=silos)
+        self.schema = schema or agree([self.store.manifest], names_in(settings.classes))
         self.train, self.test = self.store.split(self.schema, hold_out=not settings.test_data)
-        self.accounts, self.positions = self._silos() if settings.real_silos else self._deal()
-        self.noise = NOISES[settings.noise or ("none" if settings.real_silos else "symmetric")]
+        self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
+        self.accounts, self.positions = (
+            real_silos(self.store, self.train, settings) if silos else self._deal()
+        )
+        as_it_is = silos or settings.true_label_column
+        self.noise = NOISES[settings.noise or ("none" if as_it_is else "symmetric")]
         self._check()
         self.costs = client_costs(settings, self.accounts)
         self.rates = self.noise.rates(settings, self.accounts)
@@ -50,7 +62,7 @@ class World:
         return self.settings.behaviour if self._deviates[client] else "honest"
 
     def shard(self, client: int) -> Shard:
-        clean = self.train.take(self.positions[client])
+        clean, truth = self.train.take(self.positions[client]), self.truth[self.positions[client]]
         rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
         damage = Damage(rng, len(self.schema.classes), lambda count: self._outside(count, rng))
         spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]
@@ -60,11 +72,11 @@ class World:
         for flip, part in zip(self.noise.to_labels, parts, strict=False):
             labels[part] = flip(labels[part], damage)
         if not (self.noise.to_images and len(spoiled)):
-            return Shard(clean.relabelled(labels), clean.labels, touched)
+            return Shard(clean.relabelled(labels), truth, touched)
         images = clean.read()
         for spoil, part in zip(self.noise.to_images, parts, strict=True):
             images[part], touched[part] = spoil(images[part], damage), True
-        return Shard(Samples.of(images, labels), clean.labels, touched)
+        return Shard(Samples.of(images, labels), truth, touched)
 
     def _deal(self) -> tuple[list[str], list[Indices]]:
         settings, clients = self.settings, self.settings.clients
@@ -78,18 +90,7 @@ class World:
         deal = PARTITIONS[settings.partition]
         width = max(2, len(str(clients - 1)))
         accounts = [f"client-{index:0{width}d}" for index in range(clients)]
-        return accounts, deal(self.train.labels, clients, size, settings.dirichlet_alpha, rng)
-
-    def _silos(self) -> tuple[list[str], list[Indices]]:
-        if not (holders := self.store.names["clients"]):
-            column = self.settings.client_column
-            lack = f"column {column!r}" if column else "folder per client, nor a client-column"
-            raise FpinError(f"{self.settings.dataset} has no {lack}.")
-        accounts = sorted(ordered_names(holders[row] for row in self.train.rows))
-        held: dict[str, list[int]] = {fold(account): [] for account in accounts}
-        for position, row in enumerate(self.train.rows):
-            held[fold(holders[row])].append(position)
-        return accounts, [np.array(own, dtype=np.intp) for own in held.values()]
+        return accounts, deal(self.truth, clients, size, settings.dirichlet_alpha, rng)
 
     def _check(self) -> None:
         if self.settings.winners > len(self.accounts):
@@ -97,9 +98,13 @@ class World:
                 f"winners ({self.settings.winners}) exceeds the {len(self.accounts)} clients "
                 f"in {self.settings.dataset}."
             )
+        if (column := self.settings.true_label_column) and not self.store.has("true_labels"):
+            raise FpinError(f"{self.settings.dataset} has no true-label-column {column!r}.")
         is_picture = are_pictures(self.train.inputs) and min(self.schema.shape[:2]) >= 4
         if self.noise.to_images and not is_picture:
-            raise FpinError(f"noise = {self.settings.noise!r} needs images of 0 to 255.")
+            raise FpinError(
+                f"noise = {self.settings.noise!r} needs images of 0 to 255, not encoded."
+            )
         if self.noise.to_images:
             self._outside(1, generator(0, "check"))
 
@@ -107,6 +112,21 @@ class World:
         return outside_images(self.settings, self.schema.shape, count, rng)
 
 
+def real_silos(store: Store, train: Samples, settings: Settings) -> tuple[list[str], list[Indices]]:
+    """The sites that the data names, and the positions in `train` that each holds."""
+    if (holders := store.clients) is None:
+        column = settings.client_column
+        lack = f"column {column!r}" if column else "folder per client, nor a client-column"
+        raise FpinError(f"{settings.dataset} has no {lack}.")
+    codes = holders.codes[train.rows]
+    accounts = sorted(ordered_names(holders.names[code] for code in np.unique(codes)))
+    places = {fold(account): place for place, account in enumerate(accounts)}
+    sites = np.array([places.get(fold(name), -1) for name in holders.names])[codes]
+    return accounts, np.split(np.argsort(sites, kind="stable"), np.bincount(sites).cumsum()[:-1])
+
+
 @lru_cache(maxsize=1)
-def world_for(settings: Settings) -> World:
-    return World(settings)
+def world_for(settings: Settings, run_folder: Path) -> World:
+    """Under the schema that the run has agreed, which an earlier release may have written."""
+    with Ledger.of(run_folder) as ledger:
+        return World(settings, Schema.model_validate(ledger.facts()["schema"]))

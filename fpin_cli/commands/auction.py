@@ -5,9 +5,9 @@ from fpin.errors import FpinError
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import AUCTION, Bid, Terms
 from fpin.money import LARGEST_BID, exact, show, to_millionths
-from fpin.schema import fold
 from fpin.settings import Settings
 from fpin.sheets import Sheet, read_sheet
+from fpin.spelling import fold
 from fpin_cli.output import print_rows
 from mechanism.noise import SMALLEST_NOISE_SCORE
 

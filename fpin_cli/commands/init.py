@@ -52,6 +52,8 @@ def main(args: Namespace) -> None:
         raise FpinError(f"{settings.dataset} does not exist.")
     if settings.app_dir == str(folder):
         settings = settings.changed({"app-dir": ""})  # so that the app can be moved
+    if "image-size" not in given:
+        settings = settings.model_copy(update={"image_size": 0})  # an encoder may be added later
     name = "app-" + re.sub("[^a-z0-9]+", "-", folder.name.lower()).strip("-")[:24]
     files = {
         "pyproject.toml": app_document(name.rstrip("-"), settings, [_requirement()], ["**/*.py"]),

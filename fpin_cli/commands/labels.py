@@ -73,7 +73,7 @@ def _simulated(folder: Path, account: str | None) -> tuple[Site, Learner, int]:
         raise FpinError(
             f"{folder} is a deployment's run folder. Run this on a node, where the data is."
         )
-    accounts = world_for(run.settings).accounts
+    accounts = world_for(run.settings, folder.absolute()).accounts
     if account is None:
         raise FpinError(f"Say whose labels to check, such as: --account {accounts[0]}")
     if account not in accounts:

@@ -18,14 +18,15 @@ from fpin.data.sources import open_store
 from fpin.errors import FpinError
 from fpin.files import refuse_file, write_whole
 from fpin.ledger.entries import Round
+from fpin.machine import cores
 from fpin.plugins import source_of
+from fpin.progress import progress_bar
 from fpin.report.plots import figure
 from fpin.run_folder import SETTINGS, SUMMARY
 from fpin.settings import Settings
 from fpin.sheets import to_csv
-from fpin_cli.cores import cores
 from fpin_cli.engine import run_locally
-from fpin_cli.output import Row, progress_bar, table
+from fpin_cli.output import Row, table
 from fpin_cli.studies.result import SECONDS, Result
 from fpin_cli.workers import start_pool, stop_pool
 from strategies.policies import policy_class
