@@ -39,7 +39,7 @@ def _scores(run: Result) -> list[list[float]]:
     wrong, flags, orders = [], ([], []), ([], [])
     for shard in map(world.shard, range(len(world.accounts))):
         labels, logits = shard.samples.labels, learner.logits(shard.samples)
-        found, chances = rank_suspects(logits, labels), softmax(logits)
+        found, chances = rank_suspects(logits, labels, learner.schema.uneven), softmax(logits)
         ours = found.chances[np.argsort(found.positions)]
         wrong.append(labels != shard.true_labels)
         flags[0].append(ours > 0.5)

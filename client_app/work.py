@@ -68,7 +68,7 @@ def _survey(learner: Learner, site: Site, round: int) -> Survey:
     logits = learner.logits(samples)
     return Survey(
         samples=len(samples),
-        noise_rate=fit_noise(logits, samples.labels).rate,
+        noise_rate=fit_noise(logits, samples.labels, learner.schema.uneven).rate,
         disagreements=int((logits.argmax(axis=1) != samples.labels).sum()),
     )
 

@@ -134,7 +134,7 @@ class Schema(BaseModel):
     """The class names, in index order, and one sample's `shape`: (features,) or (h, w, channels).
 
     Inputs are standardised with `mean` and `scale` along the last axis. A table's `columns` make
-    up its `features`, in order. `uneven` says that some classes are much rarer than others.
+    up its `features`, in order. `uneven` says that one class far outnumbers the rest.
     `frozen` is the SHA-256 of the model's frozen parameters, if they do not travel.
     """
 

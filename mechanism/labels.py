@@ -25,16 +25,21 @@ def sure_labels(logits: Floats, labels: Indices, confidence: float) -> Indices:
     return np.where(chances.max(axis=1) >= confidence, chances.argmax(axis=1), labels)
 
 
-def posteriors(probabilities: Floats, labels: Indices, noise_rate: float) -> Floats:
-    """P(true class | sample, stored label), if a wrong label is any other class alike.
+def flip_likelihoods(rates: Floats, labels: Indices) -> Floats:
+    """P(stored label | true class), by each class's rate, if a wrong label is any other alike."""
+    likelihoods = np.tile(rates / (len(rates) - 1), (len(labels), 1))
+    likelihoods[np.arange(len(labels)), labels] = 1 - rates[labels]
+    return likelihoods
+
+
+def posteriors(probabilities: Floats, labels: Indices, noise_rate: float | Floats) -> Floats:
+    """P(true class | sample, stored label), given one rate or each class's.
 
     A label is never taken as evidence against itself, however high the rate.
     """
     classes = probabilities.shape[1]
-    rate = min(noise_rate, 1 - 1 / classes)
-    likelihoods = np.full(probabilities.shape, rate / (classes - 1))
-    likelihoods[np.arange(len(labels)), labels] = 1 - rate
-    joint: Floats = probabilities * likelihoods
+    rates = np.minimum(noise_rate, np.full(classes, 1 - 1 / classes))
+    joint: Floats = probabilities * flip_likelihoods(rates, labels)
     joint /= joint.sum(axis=1, keepdims=True)
     return joint
 

@@ -22,7 +22,7 @@ from fpin.schema import (
 from fpin.spelling import fold, heading, missing_labels, ordered_classes, value_key
 from mechanism.arrays import Floats
 
-UNEVEN = 3  # times as many samples in the commonest class as in the rarest
+UNEVEN = 0.6  # of all samples, in the commonest class
 FAR = 10  # times the spread
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
 
@@ -73,7 +73,7 @@ def _uneven(manifests: Sequence[Manifest], classes: Sequence[str]) -> bool:
         if manifest.contents:
             places = class_places(manifest.classes, classes)
             np.add.at(counts, places, np.add(*manifest.counts(hold_out=True)))
-    return bool(counts[:-1].max() > UNEVEN * counts[:-1].min())
+    return bool(counts[:-1].max() > UNEVEN * counts[:-1].sum())
 
 
 def _pooled(holders: Sequence[Moments]) -> tuple[Floats, Floats]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from PIL import Image
 from safetensors import SafetensorError
 
+from fpin.data.images import in_8_bits
 from fpin.errors import FpinError, listed
 
 LONGEST_TEXT = 512  # tokens; the rest is cut off
@@ -62,7 +62,8 @@ class Encoder:
             "pretrained_cfg", {}
         )
         mean, std = (config.get(f"image_{n}", config.get(n, 0.5)) for n in ("mean", "std"))
-        pixels = (np.array([_fitted(each, size) for each in pictures]) / 255 - mean) / std
+        fitted = [in_8_bits(each).convert("RGB").resize((size, size)) for each in pictures]
+        pixels = (np.array(fitted) / 255 - mean) / std
         batch = torch.tensor(pixels, dtype=torch.float32, device=self.device).permute(0, 3, 1, 2)
         any_size = (
             {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in self._takes else {}
@@ -97,12 +98,3 @@ class Encoder:
             if "trust_remote_code" in str(error):
                 reason = "it needs code of its own, and fpin runs none."
             raise FpinError(f"The encoder {self.name} {fault}: {reason}") from None
-
-
-def _fitted(picture: np.ndarray, size: int) -> np.ndarray:
-    """An encoder has seen only 8-bit colour, so a deeper picture is stretched over that range."""
-    if picture.dtype != np.uint8:
-        low, span = picture.min(), np.ptp(picture) or 1
-        picture = np.rint((picture - low) / span * 255).astype(np.uint8)
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
-    return np.asarray(image.convert("RGB").resize((size, size)))

@@ -63,6 +63,14 @@ def read_image(path: Path, shape: Sequence[int]) -> np.ndarray:
     return np.asarray(image).reshape(shape)
 
 
+def in_8_bits(picture: np.ndarray) -> Image.Image:
+    """A deeper picture is stretched from its darkest value to its brightest, as viewers do."""
+    if picture.dtype != np.uint8:
+        low, span = picture.min(), np.ptp(picture) or 1
+        picture = np.rint((picture - low) / span * 255).astype(np.uint8)
+    return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+
+
 def files_under(folder: Path) -> list[Path]:
     return [
         file

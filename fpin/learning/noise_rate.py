@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
+from fpin.learning.class_noise import fit_class_rates
 from mechanism.arrays import Floats, Indices
 from mechanism.labels import HIGHEST_NOISE_RATE, implied_sharpness, posteriors, softmax
 
@@ -24,12 +25,22 @@ class NoiseFit:
     posteriors: Floats
 
 
-def fit_noise(logits: Floats, labels: Indices) -> NoiseFit:
+def fit_noise(logits: Floats, labels: Indices, by_class: bool = False) -> NoiseFit:
+    """Pass the schema's `uneven` as `by_class`."""
+    with _THREADS.limit(limits=1, user_api="blas"):  # the problem is tiny; threads only spin
+        if not by_class:
+            return _fit_one_rate(logits, labels)
+        rates, chances = fit_class_rates(logits, labels)
+        return NoiseFit(float((chances @ rates).mean()), posteriors(chances, labels, rates))
+
+
+def _fit_one_rate(logits: Floats, labels: Indices) -> NoiseFit:
     """Fit, by maximum a posteriori, a model of how the stored labels came about.
 
     The true class follows softmax(sharpness · logits + shifts), and is then swapped for any
     other at the noise rate. The sharpness undoes the timidity of a model trained on noise. The
     shifts, one per class, absorb the client's own mix of classes, so skew is not read as noise.
+    The sharpness is judged as if the classes were about equally common in the federation.
     """
     count, classes = logits.shape
     centred = (logits - logits.mean(axis=1, keepdims=True)) * implied_sharpness(logits)
@@ -54,6 +65,5 @@ def fit_noise(logits: Floats, labels: Indices) -> NoiseFit:
 
     start = np.concatenate([[0.3, _LOG_SHARPNESS], np.zeros(classes)])
     bounds = [(_LOWEST_RATE, HIGHEST_NOISE_RATE), _LOG_SHARPNESS_RANGE, *[(None, None)] * classes]
-    with _THREADS.limit(limits=1, user_api="blas"):  # the problem is tiny; threads only spin
-        best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return NoiseFit(float(best[0]), posteriors(calibrated(best), labels, best[0]))

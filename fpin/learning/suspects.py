@@ -18,8 +18,8 @@ class Suspects:
     suggestions: Indices
 
 
-def rank_suspects(logits: Floats, labels: Indices) -> Suspects:
-    fit, rows = fit_noise(logits, labels), np.arange(len(labels))
+def rank_suspects(logits: Floats, labels: Indices, by_class: bool = False) -> Suspects:
+    fit, rows = fit_noise(logits, labels, by_class), np.arange(len(labels))
     others = fit.posteriors.copy()
     others[rows, labels] = 0
     chances = others.sum(axis=1)

@@ -1,13 +1,10 @@
 """labels.html: the doubtful samples, for their owner's eyes."""
 
-import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
-
-from fpin.report.page import data_uri, render
+from fpin.report.page import render
+from fpin.report.previews import Preview
 
 _TEMPLATE = """
 <p>About {{ "{:.0%}".format(rate) }} of the {{ count }} labels look wrong. These are the
@@ -37,28 +34,7 @@ class Row(NamedTuple):
     correction: str
 
 
-def contact_sheet(
-    rows: Sequence[Row], inputs: np.ndarray, features: Sequence[str], rate: float
-) -> str:
-    """`inputs` belong to the first of `rows`, which are the ones shown."""
-    is_picture = inputs.ndim == 4 and inputs.shape[3] in (1, 3)
-    cards = [
-        (row, _picture(sample), "") if is_picture else (row, "", _values(sample, features))
-        for row, sample in zip(rows, inputs, strict=False)
-    ]
+def contact_sheet(rows: Sequence[Row], previews: Sequence[Preview], rate: float) -> str:
+    """`previews` belong to the first of `rows`, which are the ones shown."""
+    cards = [(row, *preview) for row, preview in zip(rows, previews, strict=False)]
     return render(_TEMPLATE, title="Labels worth checking", cards=cards, rate=rate, count=len(rows))
-
-
-def _picture(sample: np.ndarray) -> str:
-    if sample.dtype != np.uint8:
-        sample = ((sample - sample.min()) / (np.ptp(sample) or 1) * 255).astype(np.uint8)
-    buffer = io.BytesIO()
-    Image.fromarray(sample[..., 0] if sample.shape[2] == 1 else sample).save(buffer, "png")
-    return data_uri(buffer.getvalue(), "image/png")
-
-
-def _values(sample: np.ndarray, features: Sequence[str]) -> str:
-    first = sample.ravel()[:6].tolist()
-    names = features or [""] * len(first)
-    listed = ", ".join(f"{name} {x:.4g}".strip() for name, x in zip(names, first, strict=False))
-    return listed + ", …" * (sample.size > len(first))

@@ -33,6 +33,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th, td { text-align: left; vertical-align: top; padding: .25rem .6rem;
   border-bottom: 1px solid #e1e6eb }
 th, .n { white-space: nowrap } .n { text-align: right }
+.wraps { white-space: normal } .right { background: #e3eef8; font-weight: 600 }
 thead th { position: sticky; top: 0; background: #fff }
 summary, th button { cursor: pointer }
 th button { font: inherit; color: inherit; border: 0; background: none; padding: 0 }

@@ -14,11 +14,13 @@ from fpin.report.charts import Books, drawn
 from fpin.report.page import render
 from fpin.report.run_template import TEMPLATE
 from fpin.run_folder import REPORT
+from fpin.scores import TITLES
 from fpin.settings import Settings
 from fpin.summary import summarise
 from mechanism import flag_noisy
 
 MOST_LINES = 20_000  # of all statements together; past that, each shows its latest
+MOST_COLUMNS = 12  # of the confusion matrix; with more classes, the worst are listed first
 NOISY_RATE = 0.5
 _SMALL = (3.7, 3.0)
 
@@ -34,6 +36,7 @@ def write_report(folder: Path) -> Path:
     statements: dict[str, list[Line]] = defaultdict(list)
     for line in books.lines:
         statements[line.account].append(line)
+    classes, recalls = summary.data.classes if summary.data else [], summary.metrics.recall.items()
     defaults = Settings().model_dump()
     page = render(
         TEMPLATE,
@@ -44,6 +47,9 @@ def write_report(folder: Path) -> Path:
         },
         simulated=simulated,
         summary=summary,
+        titles=TITLES,
+        confusion=classes if len(classes) <= MOST_COLUMNS else (),
+        recalls=recalls if len(classes) <= MOST_COLUMNS else sorted(recalls, key=lambda r: r[1]),
         books=books,
         budget=to_millionths(settings.budget) if math.isfinite(settings.budget) else None,
         labels={client.account: client.label for client in books.clients},

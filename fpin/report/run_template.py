@@ -21,7 +21,9 @@ round {{ summary.rounds }} of {{ settings.rounds }}.
 
 <div class="tiles">
 <div>Accuracy
-<b>{{ "–" if summary.accuracy is none else "{:.1%}".format(summary.accuracy) }}</b></div>
+<b>{{ "–" if summary.accuracy is none else "{:.1%}".format(summary.accuracy) }}</b>
+{% if summary.baseline.accuracy is not none %}
+<small>Guessing: {{ summary.baseline.shown("accuracy") }}</small>{% endif %}</div>
 <div>Spent{% if budget is not none %} of {{ budget | money }}{% endif %}
 <b>{{ "{:,.2f}".format(summary.total_paid) }}</b></div>
 <div>Clients paid<b>{{ books.clients | selectattr("paid") | list | length }}
@@ -31,11 +33,49 @@ of {{ books.clients | length }}</b></div>
 of {{ books.lines | length }}</b></div>
 </div>
 
+{% for line in summary.data.lines() %}
+<div class="{{ "bad" if line.startswith("Notice") else "quiet" }}">{{ line }}</div>
+{% endfor %}
+
 {% if not charts %}
 <p>No round has been committed yet.</p>
 {% else %}
 <h2>What was spent, and what it bought</h2>
 {{ pictures("spend") }}
+
+{% if summary.metrics.recall %}
+<h2>How good the model is</h2>
+<table id="metrics">
+<thead><tr><th>
+{% for title in titles.values() %}<th class="n">{{ title }}{% endfor %}
+</thead>
+{% for name, scores in [("The model", summary.metrics),
+  ("Always guessing the commonest class", summary.baseline)] %}
+<tr><td>{{ name }}{% for key in titles %}<td class="n">{{ scores.shown(key) }}{% endfor %}
+{% endfor %}
+</table>
+<p class="quiet">Recall is the share of a class's test samples that the model gets right.
+{% if confusion %}The other columns count what it predicted for them.{% endif %}</p>
+<div class="scroll"><table id="classes">
+<thead><tr><th>True class<th class="n">Samples<th class="n">Recall
+{% for name in confusion %}<th class="n wraps">{{ name }}
+{% else %}<th>Most often mistaken for{% endfor %}
+</thead>
+{% for name, recall in recalls %}
+{% set row = summary.metrics.confusion[name] %}
+<tr><td>{{ name }}<td class="n">{{ row.values() | sum }}
+<td class="n">{{ "{:.1%}".format(recall) }}
+{% for guess in confusion %}
+<td class="n{{ " right" if guess == name }}">{{ row.get(guess, 0) }}
+{% else %}
+<td>{% for guess, count in (row | dictsort(by="value", reverse=true)
+  | rejectattr("0", "eq", name) | list)[:3] %}
+{{ guess }} ({{ count }}){{ "" if loop.last else "," }}
+{% endfor %}
+{% endfor %}
+{% endfor %}
+</table></div>
+{% endif %}
 
 <h2>Whose data looks noisy</h2>
 <p>{% if books.estimates %}The estimate is the share of a client's labels that look wrong.

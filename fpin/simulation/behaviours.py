@@ -90,7 +90,8 @@ class Launder(Honest):
     def shown_labels(self, stored: Indices, global_logits: Callable[[], Floats]) -> Indices:
         from fpin.learning.noise_rate import fit_noise
 
-        return np.asarray(fit_noise(global_logits(), stored).posteriors.argmax(axis=1))
+        fit = fit_noise(global_logits(), stored, self.world.schema.uneven)
+        return np.asarray(fit.posteriors.argmax(axis=1))
 
 
 class Clean(Honest):

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from fpin.errors import FpinError
+from fpin.errors import FpinError, printable
+from fpin.scores import Metrics
 from fpin.settings import canonical, names_in
 from fpin_cli.given import assignments, given_values
 from fpin_cli.studies.curves import draw_curves, one_legend
@@ -12,6 +13,7 @@ from fpin_cli.studies.result import Result, spread
 from fpin_cli.studies.study import Study
 
 MOST_RUNS = 10_000
+_OTHERS = {"balanced_accuracy": "balanced accuracy", "auc": "AUC", "log_loss": "log loss"}
 Case = tuple[str, ...]  # the varied settings' values, then the policy
 
 
@@ -57,6 +59,8 @@ def _write_tables(
     if target is None:  # one that most runs reach, so that the column compares them
         finals = sorted(run.summary.accuracy or 0 for runs in results.values() for run in runs)
         target = math.floor(90 * finals[len(finals) // 2]) / 100
+    every = [run.summary for runs in results.values() for run in runs]
+    classes = list(dict.fromkeys(name for summary in every for name in summary.metrics.recall))
     rows, each = [], []
     for case, runs in results.items():
         costs = [run.spend_to_reach(target) for run in runs]
@@ -65,6 +69,7 @@ def _write_tables(
         accuracy, spend = spread(run.accuracy for run in runs), spread(run.spend for run in runs)
         noise = spread((run.summary.noise_correlation for run in runs), 2)
         rows.append([*case, accuracy, spend, spread(reached) + note if reached else "never", noise])
+        rows[-1] += _other_metrics([run.summary.metrics for run in runs])
         each += [
             [
                 *case,
@@ -73,12 +78,31 @@ def _write_tables(
                 run.spend,
                 cost,
                 f"runs/{run.folder.name}",
+                *(getattr(run.summary.metrics, name) for name in _OTHERS),
+                *(run.summary.metrics.recall.get(name) for name in classes),
             ]
             for run, cost in zip(runs, costs, strict=True)
         ]
     goal = f"spend to reach {100 * target:g}%"
-    study.write_csv("runs", [*keys, "seed", "accuracy", "spend", goal, "folder"], each)
-    study.write_table("compare", [*keys, "accuracy (%)", "spend", goal, "noise correlation"], rows)
+    more = [*_OTHERS.values(), *(f"recall of {name}" for name in classes)]
+    study.write_csv("runs", [*keys, "seed", "accuracy", "spend", goal, "folder", *more], each)
+    header = [*keys, "accuracy (%)", "spend", goal, "noise correlation", *_OTHERS.values()]
+    study.write_table("compare", [*header, "lowest recall"], rows)
+    guessing = [summary.baseline for summary in every]
+    accuracy = spread(100 * (baseline.accuracy or math.nan) for baseline in guessing)
+    scores = zip([*_OTHERS.values()], _other_metrics(guessing), strict=False)
+    others = ", ".join(f"{name} {value}" for name, value in scores)
+    print(f"\nAlways guessing the commonest class: accuracy {accuracy}%, {others}.")
+    for notice in dict.fromkeys(
+        n for summary in every if summary.data for n in summary.data.notices
+    ):
+        print(printable(f"Notice: {notice}"))
+
+
+def _other_metrics(runs: Sequence[Metrics]) -> list[str]:
+    values = [[getattr(metrics, name) for metrics in runs] for name in _OTHERS]
+    values.append([min(metrics.recall.values(), default=None) for metrics in runs])
+    return [spread((math.nan if v is None else v for v in each), 3) for each in values]
 
 
 def _draw(study: Study, keys: list[str], results: Mapping[Case, list[Result]]) -> None:

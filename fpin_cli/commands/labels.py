@@ -10,9 +10,11 @@ from fpin.learning.model_file import read_model
 from fpin.learning.suspects import rank_suspects
 from fpin.ledger.ledger import FILE_NAME as LEDGER
 from fpin.report.contact_sheet import Row, contact_sheet
+from fpin.report.previews import previews
 from fpin.sheets import to_csv
 from fpin.simulation.world import world_for
 from fpin_cli.node_folders import node_folders
+from fpin_cli.output import table
 from fpin_cli.trained import trained_model
 
 
@@ -30,7 +32,7 @@ def main(args: Namespace) -> None:
     if slips:
         raise FpinError(f"{slips[0]} Put that right first, as the file is about to be rewritten.")
     samples = site.training(learner, round)
-    found = rank_suspects(learner.logits(samples), samples.labels)
+    found = rank_suspects(learner.logits(samples), samples.labels, schema.uneven)
     fixes = {sample: schema.classes[index] for sample, index in corrections.items()}
     ranked = zip(found.positions, found.suggestions, found.chances.round(4).tolist(), strict=True)
     rows = [
@@ -44,14 +46,17 @@ def main(args: Namespace) -> None:
         for at, to, chance in ranked
     ]
     absent = [(sample, "", "", "", name) for sample, name in fixes.items()]  # they may come back
-    page = contact_sheet(
-        rows, samples.read(found.positions[: args.top]), schema.features, found.noise_rate
-    )
+    top = samples.take(found.positions[: args.top])
+    page = contact_sheet(rows, previews(site.store, top, schema), found.noise_rate)
     site.folder.mkdir(parents=True, exist_ok=True)
     # The mark tells a spreadsheet that the file is UTF-8.
     write_whole(site.folder / FILE_NAME, "\ufeff" + to_csv(Row._fields, [*rows, *absent]))
     write_whole(site.folder / "labels.html", page)
     print(f"About {found.noise_rate:.0%} of {len(rows)} labels look wrong.")
+    doubted = samples.take(found.positions[found.chances > 0.5]).counts(len(schema.classes))
+    by_class = zip(schema.classes, samples.counts(len(doubted)), doubted, strict=True)
+    worst = sorted((row for row in by_class if row[1]), key=lambda row: -row[2] / row[1])
+    print(table(["label", "samples", "more likely wrong than right"], worst[:10]))
     print(f"Look at {site.folder / 'labels.html'}\nCorrect in {site.folder / FILE_NAME}")
 
 

@@ -18,7 +18,8 @@ class Repair(Recipe):
     """
 
     def targets(self) -> np.ndarray:
-        fit = fit_noise(self.learner.logits(self.samples), self.samples.labels)
+        logits = self.learner.logits(self.samples)
+        fit = fit_noise(logits, self.samples.labels, self.learner.schema.uneven)
         classes = fit.posteriors.shape[1]
         stored = min(fit.rate / (1 - 1 / classes), 1) ** _STEEPNESS
         targets: np.ndarray = (1 - stored) * fit.posteriors
