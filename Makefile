@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test e2e lint federation bench
+.PHONY: install demo test e2e models lint federation bench
 
 install: .venv/installed
 
@@ -17,7 +17,11 @@ demo: install
 test: install
 	$(BIN)/pytest --quiet --numprocesses 2 --ignore tests/e2e
 
-e2e: install
+# The end-to-end tests find these in Hugging Face's cache, and download nothing themselves.
+models: install
+	$(BIN)/python -m tests.e2e.models
+
+e2e: models
 	$(BIN)/pytest --durations 10 tests/e2e
 
 lint: install

@@ -8,8 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fpin.offline import SWITCHES
+from fpin_cli.given import assignments
 
-NAMES = ("engines", "market", "scale", "deployed", "labels")
+NAMES = ("engines", "market", "scale", "deployed", "labels", "tables", "flips")
 
 parser = ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")
@@ -18,9 +19,11 @@ parser.add_argument("--datasets", nargs="+", default=["digits", "cifar10"], help
 parser.add_argument("--device", default="cpu", help="for engines")
 results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
 parser.add_argument("--results", type=lambda text: Path(text).absolute(), help=results)
+parser.add_argument("--set", action="append", default=[], help="for flips: a setting, KEY=VALUE")
 args = parser.parse_args()
 if strangers := set(args.names) - set(NAMES):
     parser.error(f"no benchmark named {strangers.pop()}")
+args.set = assignments(args.set)
 os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1")
 for name in args.names or NAMES:
     benchmark = import_module(f"benchmarks.{name}")

@@ -1,6 +1,7 @@
 """`fpin labels` beside cleanlab, on each client's predictions from fpin-plus's final model."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,13 @@ from sklearn.metrics import average_precision_score, precision_score, recall_sco
 
 from fpin.learning.suspects import rank_suspects
 from fpin.machine import cores
-from fpin.simulation.world import World
+from fpin.simulation.world import Shard, World
 from fpin_cli.output import print_rows
 from fpin_cli.studies.plan import PARTITIONS, Plan
 from fpin_cli.studies.result import Result, spread
 from fpin_cli.studies.study import Study
 from fpin_cli.trained import trained_model
+from mechanism.arrays import Floats
 from mechanism.labels import softmax
 
 
@@ -33,14 +35,20 @@ def main(args: Namespace) -> None:
     print_rows(["partition", "tool", "precision", "recall", "a client's average precision"], rows)
 
 
+def judged(run: Result) -> Iterator[tuple[Shard, Floats, Floats]]:
+    """Each client's samples, the final model's probabilities, and each label's chance wrong."""
+    world, learner = World(run.settings), trained_model(run.folder).learner
+    for shard in map(world.shard, range(len(world.accounts))):
+        logits = learner.logits(shard.samples)
+        found = rank_suspects(logits, shard.samples.labels, learner.schema.uneven)
+        yield shard, softmax(logits), found.chances[np.argsort(found.positions)]
+
+
 def _scores(run: Result) -> list[list[float]]:
     """A label counts as flagged by fpin when it is more likely wrong than right."""
-    world, learner = World(run.settings), trained_model(run.folder).learner
     wrong, flags, orders = [], ([], []), ([], [])
-    for shard in map(world.shard, range(len(world.accounts))):
-        labels, logits = shard.samples.labels, learner.logits(shard.samples)
-        found, chances = rank_suspects(logits, labels, learner.schema.uneven), softmax(logits)
-        ours = found.chances[np.argsort(found.positions)]
+    for shard, chances, ours in judged(run):
+        labels = shard.samples.labels
         wrong.append(labels != shard.true_labels)
         flags[0].append(ours > 0.5)
         flags[1].append(find_label_issues(labels, chances, n_jobs=1))

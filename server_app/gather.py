@@ -79,6 +79,7 @@ def _check(
     overview: Overview, holders: Holders, schema: Schema, test: Samples | None, settings: Settings
 ) -> None:
     findings = overview.findings
+    findings += [each for part in (holders.train, test) if part for each in part.findings]
     findings += checks.columns_left_out(schema)
     findings += checks.misnamed_columns(holders.manifests, settings)
     findings += checks.separate_vocabularies(overview.sites, schema)

@@ -2,6 +2,8 @@ import os
 
 from fpin.offline import SWITCHES
 
+os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1", SE_OFFLINE="true", SE_AVOID_STATS="true")
 
 import pytest

@@ -13,11 +13,13 @@ from fpin.simulation.world import World
 from fpin.summary import summary_of
 from fpin_cli.engine import run_locally
 from mechanism import rank
+from server_app.gather import examine
 from strategies.policies import policy_class
 from strategies.policy import Call, Outcome, Setup, Update
 
 PROJECT = Path(__file__).parent.parent
 SMALL = {"clients": 8, "winners": 3, "rounds": 4, "samples_per_client": 30, "workers": 1}
+OWN_DATA = {"clients": 3, "samples_per_client": 0, "noise": "none", "rounds": 8}
 
 
 def small(**changes):
@@ -98,3 +100,37 @@ def fail_once(monkeypatch, owner, name, error, at, after=False):
         return result
 
     monkeypatch.setattr(owner, name, failing)
+
+
+def write(path, header, rows, separator=","):
+    """A CSV file. Returns its absolute path."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    lines = [header, *(separator.join(map(str, row)) for row in rows)]
+    Path(path).write_text("\n".join(lines) + "\n", "utf-8")
+    return str(Path(path).absolute())
+
+
+def points(count, seed=0, gap=4.0, label=lambda row: row % 2):
+    """Rows of x, y and a label of 0 or 1, which a `gap` of 4 makes easy and one of 0 impossible."""
+    rng = np.random.default_rng(seed)
+    return [[*rng.normal(gap * label(n), 1, 2).round(2).tolist(), label(n)] for n in range(count)]
+
+
+def examined(**changes):
+    """What a run would find in the data, and its federation if it would start."""
+    return examine(None, small(**OWN_DATA | changes))
+
+
+def notices(overview):
+    return " ".join(overview.texts(stops=False))
+
+
+def problems(overview):
+    return " ".join(overview.texts(stops=True))
+
+
+def striped(number):
+    """16 × 16, from 0 to 1: bright on the left if `number` is even, and else at the top."""
+    values = np.random.default_rng(number).uniform(0.05, 0.3, (16, 16))
+    values[:, :8] += 0.6
+    return values.T.copy() if number % 2 else values

@@ -8,7 +8,6 @@ from PIL import Image
 from fpin.data.agreement import agree
 from fpin.data.sources import open_store
 from fpin.errors import FpinError
-from fpin.simulation.world import World
 
 from support import blobs, books, flags, ledger, run, small
 
@@ -50,7 +49,7 @@ def test_train_and_test_folders_are_kept_apart():
     assert (train.labels.tolist(), test.labels.tolist()) == ([0, 1, 1], [1])
 
 
-def test_a_corrupt_file_or_an_unknown_class_is_named():
+def test_a_corrupt_file_or_an_unknown_class_is_named(fpin):
     picture("pics/train/a/1.png", "red")
     picture("pics/test/zebra/1.png", "red")
     with pytest.raises(FpinError, match="unknown class 'zebra'"):
@@ -58,8 +57,8 @@ def test_a_corrupt_file_or_an_unknown_class_is_named():
     Path("pics/train/a/2.jpg").write_text("oops")
     with pytest.raises(FpinError, match=r"2\.jpg is not a readable image"):
         store("pics/train")
-    with pytest.raises(FpinError, match="unknown class 'yes'"):
-        World(small(dataset=table("t.csv"), classes="no,maybe"))
+    options = flags(dataset=table("t.csv"), classes="no,maybe")
+    assert "unknown class 'yes'" in fpin("run", "--out", "run", *options, fails=True)
 
 
 def test_data_is_decoded_once_and_again_when_it_changes(monkeypatch):
@@ -86,10 +85,9 @@ def test_a_spreadsheets_table_reads_like_a_clean_one():
     assert np.array_equal(store("saved.CSV").array("inputs"), store("clean.csv").array("inputs"))
 
 
-def test_a_column_of_text_is_named_and_can_be_ignored():
-    table("t.csv", "a,b,c,d,label,note", extra=lambda row: ",fine")
-    with pytest.raises(FpinError, match="line 2: note is 'fine'.*ignore-columns"):
-        store("t.csv")
+def test_a_column_can_be_ignored():
+    table("t.csv", "a,b,c,d,label,note", extra=lambda row: f",{row % 3}")
+    assert store("t.csv").manifest.features == ("a", "b", "c", "d", "note")
     assert store("t.csv", ignore_columns="Note").manifest.features == ("a", "b", "c", "d")
 
 

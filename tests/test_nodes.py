@@ -147,7 +147,7 @@ def test_a_deployments_draws_come_from_a_secret_that_nodes_never_see():
 
 def test_answering_a_bid_does_not_load_torch():
     node = Node(0)
-    request = deploy([node], rounds=1, test_data="digits").sent[0][1]
+    request = dict(deploy([node], rounds=1, test_data="digits").sent)["query.bid"]
     script = f"""
 import sys, client_app
 from flwr.app import Context, Message, RecordDict
@@ -156,7 +156,7 @@ from fpin_cli.flower_private import become_server
 become_server("")
 message = Message(pack(Request.model_validate_json(sys.argv[1])), 1, "query.bid")
 reply = client_app.app(message, Context(1, 1, {node.config!r}, RecordDict(), {{}}))
-print(reply.content["body"]["json"], "torch" in sys.modules)
+print(reply.content["body"]["json"], "torch" in sys.modules or "polars" in sys.modules)
 """
     command, env = (
         [sys.executable, "-c", script, request.model_dump_json()],

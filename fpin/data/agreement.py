@@ -1,5 +1,6 @@
 """One schema for a federation, from its holders' manifests. No row is pooled."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,11 +20,14 @@ from fpin.schema import (
     Schema,
     class_places,
 )
-from fpin.spelling import fold, heading, missing_labels, ordered_classes, value_key
+from fpin.spelling import fold, heading, missing_labels, number_in, ordered_classes, value_key
 from mechanism.arrays import Floats
 
 UNEVEN = 0.6  # of all samples, in the commonest class
 FAR = 10  # times the spread
+# A linear head has no depth to speed it up, so at the default learning rate its inputs are made
+# larger: by this factor, as far as the sum of their variances allows.
+HEAD_GAIN, HEAD_ENERGY = 3, 3500
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
 
 
@@ -122,6 +126,8 @@ def _table(manifests: Sequence[Manifest], own: Manifest | None) -> dict[str, Any
             f"No column can be a feature: {listed(reasons)}. A column of text needs encoder and "
             f"text-columns, and a category needs values that {FEW} rows of one site share."
         )
+    if any(column.kind in ENCODED for column in columns):
+        scales = [scale / min(HEAD_GAIN, math.sqrt(HEAD_ENERGY / len(scales))) for scale in scales]
     shape = (len(features),)
     return {
         "shape": shape,
@@ -160,7 +166,7 @@ def _column(
     mean, spread = _pooled([(each.filled, each.mean, each.variance) for each in known])
     if kind in ENCODED:
         return Column(name=name, kind=kind, width=width), mean.tolist(), _encoded_scale(spread)
-    marks = sum(max(rows - summary.filled, 0) for summary, rows in holders) >= FEW
+    marks = sum(_blanks(*holder) for holder in holders) >= FEW
     column = Column(
         name=name,
         kind=kind,
@@ -170,6 +176,12 @@ def _column(
         marks_blanks=marks,
     )
     return column, [mean[0], 0.0][: 1 + marks], [spread[0] or 1.0, 1.0][: 1 + marks]
+
+
+def _blanks(summary: ColumnSummary, rows: int) -> int:
+    """In a column of numbers, a holder's words are blanks too."""
+    words = [n for name, n in summary.categories.items() if number_in(value_key(name)) is None]
+    return max(rows - summary.filled, 0) + sum(words)
 
 
 def _typical(own: ColumnSummary, nodes: Sequence[ColumnSummary]) -> bool:
@@ -194,5 +206,5 @@ def _categories(summaries: Sequence[ColumnSummary]) -> tuple[str, ...]:
 
 
 def _encoded_scale(spread: Floats) -> list[float]:
-    """One scale for all of an encoder's dimensions: some are constant, apart from rounding."""
-    return [float(np.sqrt(np.mean(spread**2))) or 1.0] * len(spread)
+    """Some of an encoder's dimensions are constant but for rounding, which must not be enlarged."""
+    return list(np.maximum(spread, np.sqrt(np.mean(spread**2)) / 10 or 1).tolist())

@@ -101,7 +101,7 @@ def _numeric(
     read = np.isfinite(levels)
     odd = filled & ~read
     if not kind and odd.any():
-        codes = guess == "number" and read.sum() <= min(FEW_KINDS, len(cells.codes) / 3)
+        codes = guess == "number" and read.sum() <= np.clip(len(cells.codes) / 3, 2, FEW_KINDS)
         if (
             codes
             or names_an_identifier(name)

@@ -53,8 +53,8 @@ def unknown_classes(
         yield Finding(f"{text} {result}, list all the classes in classes.", stops)
     if manifest.contents and (unnamed := manifest.samples - sum(counts)) > 0:
         yield Finding(
-            f"{holder} has {unnamed} rows in classes too small for it to name. "
-            "They are used if those are among the classes, and else left out."
+            f"{holder} keeps the classes of {unnamed} of its rows to itself, as they are rare. "
+            "Those rows are used if their class is among the classes, and else left out."
         )
 
 
@@ -114,7 +114,6 @@ def misnamed_columns(manifests: Sequence[Manifest], settings: Settings) -> Itera
 
 def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterator[Finding]:
     """Why a node will fail or fit badly. None of it stops a run, or any one node could."""
-    scales = dict(zip(schema.features, schema.scale, strict=False))
     shared = {heading(column.name) for column in schema.columns}
     for holder, manifest in holders.items():
         held = {heading(each.name): each for each in manifest.columns}
@@ -131,7 +130,7 @@ def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterat
                     f"{other_kind(holder, own.kind, column)} What does not fit counts as blank, "
                     "and if that is most of the column, it cannot train."
                 )
-    for column in schema.used if scales else ():
+    for column in schema.used:
         if column.kind in NUMERIC and len(holders) > 1:
             yield from _other_units(column.name, holders)
 

@@ -5,16 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from fpin.data.data import Held
-from fpin.data.findings import problem, refuse_problems
-from fpin.errors import FpinError
+from fpin.data.findings import Finding, problem, refuse_problems
 from fpin.schema import ENCODED, NUMERIC, Column, Schema
 from fpin.spelling import heading, number_in, value_key
+
+_SAMPLE = 10_000  # rows, which show how well a column fits
 
 Convert = Callable[[np.ndarray], np.ndarray]
 
 
 class Layout:
-    """Called with some stored rows. `vectors` has an encoded column's, by the column's place."""
+    """Called with some stored rows. `vectors` has an encoded column's, by the column's place.
+
+    `findings` says where many values are in none of a column's categories.
+    """
 
     def __init__(
         self,
@@ -26,6 +30,7 @@ class Layout:
     ) -> None:
         places = {heading(each.name): place for place, each in enumerate(held)}
         self._width, start, problems = schema.shape[0], 0, []
+        self.findings: list[Finding] = []
         self._others: list[tuple[int, int, Column, Convert]] = []
         plain: list[tuple[int, int, float]] = []  # most columns, which are copied in one step
         for column in schema.used:
@@ -39,13 +44,12 @@ class Layout:
             elif _is_plain(held[place], column):
                 plain.append((place, start, column.fill))
             else:
-                try:
-                    convert = _checked(held[place], column, stored[:, place], source)
-                    self._others.append((place, start, column, convert))
-                except FpinError as error:
-                    problems.append(str(error))
+                convert = converter(held[place], column)
+                self._others.append((place, start, column, convert))
+                some = stored[:: len(stored) // _SAMPLE + 1, place]
+                self.findings += losses(source, held[place], column, some, convert(some))
             start += column.width
-        refuse_problems(map(problem, problems))
+        refuse_problems([*map(problem, problems), *self.findings])
         table = np.reshape(plain, (-1, 3))
         self._from, self._to = table[:, :2].T.astype(np.intp)
         self._fills = table[:, 2].astype(np.float32)
@@ -94,8 +98,20 @@ def converter(held: Held, column: Column) -> Convert:
     return match
 
 
-def loses_most(before: np.ndarray, after: np.ndarray) -> bool:
-    return bool(2 * np.isfinite(after).sum() < np.isfinite(before).sum())
+def losses(
+    source: str, held: Held, column: Column, before: np.ndarray, after: np.ndarray
+) -> list[Finding]:
+    """Words that the others lack may be merely rare. Words where they have numbers are a fault."""
+    lost = 1 - np.isfinite(after).sum() / filled if (filled := np.isfinite(before).sum()) else 0
+    if held.levels is not None and column.kind == "category":
+        text = (
+            f"{source}: {lost:.0%} of {column.name}'s values are rare or new, and count as blank."
+        )
+        return [Finding(text)] * bool(lost > 0.1)
+    result = "Write it as they do." if lost > 0.5 else f"{lost:.1%} of its cells count as blank."
+    return [Finding(f"{other_kind(source, held.kind, column)} {result}", bool(lost > 0.5))] * bool(
+        lost
+    )
 
 
 def other_kind(source: str, held: str, column: Column) -> str:
@@ -105,15 +121,6 @@ def other_kind(source: str, held: str, column: Column) -> str:
 def _is_plain(held: Held, column: Column) -> bool:
     simple = column.kind in NUMERIC and not (column.constant or column.marks_blanks)
     return simple and held.levels is None and same_kind(held.kind, column.kind)
-
-
-def _checked(held: Held, column: Column, values: np.ndarray, source: str) -> Convert:
-    """Words that the others lack are merely rare. Words where they have numbers are a fault."""
-    convert, some = converter(held, column), values[:: len(values) // 10_000 + 1]
-    words = held.levels is not None and column.kind == "category"
-    if not (words or same_kind(held.kind, column.kind)) and loses_most(some, convert(some)):
-        raise FpinError(f"{other_kind(source, held.kind, column)} Write it as they do.")
-    return convert
 
 
 def _by_level(table: np.ndarray) -> Convert:

@@ -14,7 +14,7 @@ from fpin.data.data import Coded, Data, Held
 from fpin.data.findings import Finding, noting, problem, refuse_problems
 from fpin.data.formats import DATA_FILES, TEST_NAMES
 from fpin.data.images import Images
-from fpin.data.layout import converter, loses_most, other_kind, same_kind
+from fpin.data.layout import converter, losses
 from fpin.errors import FpinError
 from fpin.files import visible
 from fpin.schema import ENCODED, FEATURES, NUMERIC, Column, class_places
@@ -157,9 +157,6 @@ def _joined_column(
     converted = []
     for entry, (held, values) in found.items():
         converted.append(after := converter(held, column)(values))
-        lost = int(np.isfinite(values).sum() - np.isfinite(after).sum())
-        if lost and column.kind in FEATURES and not same_kind(held.kind, column.kind):
-            stops = loses_most(values, after)
-            result = "Write it as they do." if stops else f"{lost} of its cells count as blank."
-            findings.append(Finding(f"{other_kind(str(entry), held.kind, column)} {result}", stops))
+        if column.kind in FEATURES:
+            findings += losses(str(entry), held, column, values, after)
     return np.concatenate(converted), levels

@@ -41,6 +41,10 @@ class Samples:
     def take(self, positions: Any) -> Self:
         return replace(self, rows=self.rows[positions], labels=self.labels[positions])
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.layout.findings if isinstance(self.layout, Layout) else ()
+
     def counts(self, classes: int) -> list[int]:
         return list(np.bincount(self.labels, minlength=classes).tolist())
 

@@ -9,7 +9,7 @@ import numpy as np
 from fpin.data import formats
 from fpin.data.arrays import channels_last, read_arrays
 from fpin.data.data import Data
-from fpin.data.findings import problem, refuse_problems
+from fpin.data.findings import Finding, problem, refuse_problems
 from fpin.data.images import Images, files_under, is_picture
 from fpin.data.layout import Layout
 from fpin.data.vectors import encoded
@@ -46,15 +46,15 @@ def read_unlabelled(path: Path, schema: Schema, settings: Settings) -> Data:
 
 def model_inputs(
     data: Data, schema: Schema, settings: Settings, source: str
-) -> Callable[[range], np.ndarray]:
-    """Gives some samples as training would have had them: encoded, and their columns laid out."""
+) -> tuple[Callable[[range], np.ndarray], list[Finding]]:
+    """A function that gives some samples as training would have had them, and any notices."""
     data, vectors, bad = encoded(data, settings, source)
     refuse_problems([*data.findings, *map(problem, bad.values())])
     if not (data.is_table and schema.used):
-        return lambda rows: np.array([data.inputs[row] for row in rows])
+        return lambda rows: np.array([data.inputs[row] for row in rows]), [*data.findings]
     stored = np.asarray(data.inputs, np.float32)
     layout = Layout(stored, data.held(), vectors, schema, source)
-    return lambda rows: layout(stored[rows])
+    return lambda rows: layout(stored[rows]), [*data.findings, *layout.findings]
 
 
 def _images(path: Path, schema: Schema, settings: Settings) -> Data:

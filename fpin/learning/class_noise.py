@@ -23,7 +23,7 @@ def fit_class_rates(logits: Floats, labels: Indices) -> tuple[Floats, Floats]:
     at its class's rate. The rates share a prior, so a class of few samples takes the client's.
     """
     count, classes = logits.shape
-    scores, rows = _without_floor(logits), np.arange(count)
+    (scores, taught), rows = _without_floor(logits), np.arange(count)
 
     def unpacked(point: Floats) -> tuple[Floats, Floats]:
         shifts, offsets = point[2:].reshape(2, classes)
@@ -46,11 +46,20 @@ def fit_class_rates(logits: Floats, labels: Indices) -> tuple[Floats, Floats]:
 
     start = np.r_[logit(0.2), np.zeros(1 + 2 * classes)]
     bounds = [(logit(1e-3), logit(HIGHEST_NOISE_RATE)), (0, 2), *[(-20, 20)] * (2 * classes)]
-    return unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    rates, chances = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    # The floor took real doubt with it, and a clean client's few surprises are just that.
+    doubt = rates * taught * (1 - _is_noise((chances @ rates).mean()))
+    moved = chances * doubt
+    return rates - doubt, chances - moved + (moved.sum(1, keepdims=True) - moved) / (classes - 1)
 
 
-def _without_floor(logits: Floats) -> Floats:
-    """Log-probabilities, less the noise that the model has itself been taught.
+def _is_noise(rate: float) -> float:
+    """From 0 well below `_REAL_DOUBT`, to 1 well above."""
+    return float(rate**4 / (rate**4 + _REAL_DOUBT**4))
+
+
+def _without_floor(logits: Floats) -> tuple[Floats, float]:
+    """Log-probabilities, less the noise that the model was taught, and how sure it is that it was.
 
     A model trained on flipped labels gives a rare class at least the rate of flips, and gives most
     samples little more. Left in, that floor would pass the same flips off as true members.
@@ -58,6 +67,6 @@ def _without_floor(logits: Floats) -> Floats:
     chances, others = softmax(logits), logits.shape[1] - 1
     lowest, typical = np.quantile(chances, [0.02, 0.5], axis=0)
     rare = typical.argsort()[: (others + 1) // 2]
-    odds = (lowest[rare].mean() * others / _REAL_DOUBT) ** 4
-    floor = min(typical[rare].mean(), 2 * lowest[rare].mean()) * odds / (1 + odds)
-    return np.asarray(np.log(np.maximum(chances - floor, 0) + floor / 100 + 1e-12))
+    taught = _is_noise(lowest[rare].mean() * others)
+    floor = min(typical[rare].mean(), 2 * lowest[rare].mean()) * taught
+    return np.log(np.maximum(chances - floor, 0) + floor / 100 + 1e-12), taught

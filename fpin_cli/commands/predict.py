@@ -40,8 +40,8 @@ def _predictions(learner: Learner, path: Path) -> Iterator[tuple[str, dict[str, 
     data = learner.task.load_unlabelled(str(path), schema)
     if not (count := len(data.inputs)):
         raise FpinError(f"{path} holds no samples.")
-    samples = model_inputs(data, schema, learner.settings, str(path))
-    for finding in data.findings:
+    samples, notices = model_inputs(data, schema, learner.settings, str(path))
+    for finding in notices:
         warn(f"Notice: {finding.text}")
     ids = [f"{path}, sample {n + 1}" for n in range(count)] if data.ids is None else list(data.ids)
     own = data.identifiers if isinstance(data, NewData) else {}

@@ -1,0 +1,92 @@
+"""What the released commit stored, and what it says on the wire, still work."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import client_app
+
+import released
+from nodes import Node, deploy
+from support import OWN_DATA, PROJECT, books, flags, ledger, points, write
+
+FROZEN = """
+from torch import nn
+from fpin import Task
+
+class Frozen(Task):
+    def build_model(self, schema):
+        body = nn.Linear(len(schema.features), 16).requires_grad_(False)
+        return nn.Sequential(body, nn.ReLU(), nn.Linear(16, len(schema.classes)))
+"""
+
+
+@pytest.fixture(scope="module")
+def code(tmp_path_factory):
+    folder = released.unpack(tmp_path_factory.mktemp("released"))
+    where = "import os; os.chdir('/'); import fpin; print(fpin.__file__)"
+    assert released.python(folder, "-P", "-c", where).startswith(str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("case", ["digits", "table", "frozen"])
+def test_a_seeded_run_gives_the_released_books_and_a_released_half_resumes(fpin, code, case):
+    """The table has a row number and a class of NA, which the released run was trained with."""
+    Path("frozen_task.py").write_text(FROZEN)
+    rows = [[n, x, y, label if n % 9 else "NA"] for n, (x, y, label) in enumerate(points(300))]
+    write("t.csv", "Row_ID,Size-X,y,label", rows)
+    write("plain.csv", "Size-X,y,label", points(300))
+    own = {
+        "digits": {"policy": "fpin-plus"},
+        "table": OWN_DATA | {"dataset": "t.csv"},
+        "frozen": OWN_DATA | {"dataset": "plain.csv", "task": "frozen_task:Frozen"},
+    }[case]
+    for out, rounds in (("whole", 5), ("half", 2)):
+        options = flags(**own | {"rounds": rounds})
+        released.python(code, "-m", "fpin_cli", "run", "--out", out, *options)
+    fpin("report", "whole")
+    fpin("resume", "half", "--set=rounds=5", "--set=workers=2")
+    assert books("half") == books("whole")
+    assert "Verified" in fpin("ledger", "half", "--verify")
+    before, after = (json.loads(Path(f, "summary.json").read_text()) for f in ("whole", "half"))
+    assert {key: after[key] for key in before} == before
+    if case != "table":
+        fpin("run", "--out", "new", *flags(**own | {"rounds": 5}))
+        assert books("new") == books("whole")
+    else:
+        predict = ("predict", "whole", "t.csv", "--format", "json")
+        old = json.loads(released.python(code, "-m", "fpin_cli", *predict))
+        assert [{key: row[key] for key in old[0]} for row in json.loads(fpin(*predict))] == old
+
+
+def test_released_nodes_work_beside_new_ones(fpin, code, monkeypatch):
+    Path("frozen_task.py").write_text(FROZEN)
+    nodes = [Node(n, data=write(f"{n}.csv", "Size_X,y,label", points(200, n))) for n in range(3)]
+    new = client_app.app
+    with released.client_app_of(code) as old:
+        monkeypatch.setattr(
+            client_app,
+            "app",
+            lambda m, context: (old if context.node_id == 10 else new)(m, context),
+        )
+        deploy(nodes, policy="fpin-plus", task="frozen_task:Frozen", app_dir=str(Path.cwd()))
+    assert [node.failures() for node in nodes] == [[None] * 4] * 3
+    assert ledger().last_round().accuracy > 0.9
+    assert "labels look wrong" in fpin("labels", nodes[0].folder)
+
+
+def test_a_released_server_works_with_new_nodes(code):
+    for n in range(3):
+        write(f"{n}.csv", "Size_X,y,label", points(200, n))
+    server = f"""
+import runpy, pathlib, client_app
+from nodes import Node, deploy
+talk = runpy.run_path({str(PROJECT / "tests" / "released.py")!r})["client_app_of"]
+with talk(pathlib.Path({str(PROJECT)!r})) as client_app.app:
+    deploy([Node(n, data=str(pathlib.Path(f"{{n}}.csv").absolute())) for n in range(3)])
+"""
+    released.python(code, "-c", server)
+    assert not any(payment.failure for payment in ledger().payments())
+    assert np.isclose(ledger().last_round().accuracy, 1, atol=0.1)

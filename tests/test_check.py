@@ -1,0 +1,113 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fpin_cli.main import main
+
+from support import OWN_DATA, PROJECT, examined, flags, notices, points, problems, write
+
+
+def clinic():
+    rows = [
+        (n, "AB"[n % 3 == 0], x, "uv"[n % 5 == 0], ["healthy", "ill"][label])
+        for n, (x, _, label) in enumerate(points(240))
+    ]
+    rows[0] = (*rows[0][:-1], "healthy.")
+    path = write("t.csv", "ID,site,Blood Sugar,kind,label", rows)
+    return flags(**OWN_DATA, dataset=path, client_column="site", winners=2)
+
+
+def test_check_says_what_was_read_in_each_format_and_writes_nothing(fpin):
+    found = json.loads(fpin("check", *clinic(), "--format", "json"))
+    assert (found["samples"], found["problems"]) == (240, [])
+    assert found["splits"]["test"] == {"healthy": 29, "healthy.": 1, "ill": 30}
+    assert sum(site["ill"] for site in found["sites"].values()) == 90
+    assert [(each["name"], each["kind"], each["used"]) for each in found["columns"]] == [
+        ("ID", "identifier", False),
+        ("Blood Sugar", "number", True),
+        ("kind", "category", True),
+    ]
+    assert "'healthy.' (1, a slip for 'healthy'?)" in " ".join(found["notices"])
+    rows = list(csv.reader(fpin("check", *clinic(), "--format", "csv").splitlines()))
+    assert ["split", "ill", "test", "30"] in rows
+    assert fpin("check", *clinic()).endswith("A run can start.\n")
+    assert [path.name for path in Path().iterdir()] == ["t.csv"]
+
+
+def test_every_problem_is_listed_at_once(fpin, capsys):
+    rows = [
+        (x if n != 7 else "high", "01/02/2024", label) for n, (x, _, label) in enumerate(points(60))
+    ]
+    options = flags(
+        dataset=write("t.csv", "x,seen,label", rows), test_data="none.csv", policy="ort"
+    )
+    assert main(["check", *options]) == 2
+    listed = capsys.readouterr().out
+    message = fpin("run", "--out", "run", *options, fails=True)
+    for cause in ("line 9: x is 'high'", "month first", "none.csv does not", "'oort'", "8 clients"):
+        assert cause in listed
+        assert cause in message
+    assert not Path("run").exists()
+
+
+def test_a_run_prints_the_short_form_before_its_result(fpin):
+    shown = fpin("run", "--out", "run", *clinic()).splitlines()
+    assert shown[:3] == [
+        "Samples: 180 training, 60 test.",
+        "3 classes: healthy, healthy., ill.",
+        "Features: Blood Sugar, kind.",
+    ]
+    assert shown[3].endswith(": ID.")
+    assert "a slip for" in Path("run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("label", "stops"),
+    [
+        (lambda n: 9 + n % 90 / 4, True),
+        (lambda n: 1600 + n * 7 % 310, True),
+        (lambda n: f"customer {n}", True),
+        (lambda n: n % 100, False),
+        (lambda n: 1 + n % 8 / 2, False),
+    ],
+    ids=["mileage", "weight", "name", "100 classes", "stars"],
+)
+def test_a_label_that_is_no_class_stops_a_run(label, stops):
+    path = write("t.csv", "x,label", [(n % 13, label(n)) for n in range(400)])
+    assert ("not a class" in problems(examined(dataset=path)[0])) == stops
+
+
+def test_test_rows_that_are_trained_on_get_a_notice_but_coarse_data_does_not():
+    train = write("train.csv", "x,y,label", points(200))
+    test = write("test.csv", "y,x,label", [(y, x, c) for x, y, c in points(30) + points(70, 1)])
+    assert "30% of the test samples are also" in notices(examined(dataset=train, test_data=test)[0])
+    train, test = (
+        write(name, "x,label", [(n % 7, n % 2) for n in range(90)]) for name in ("a.csv", "b.csv")
+    )
+    assert notices(examined(dataset=train, test_data=test)[0]) == ""
+
+
+def test_data_with_nothing_to_learn_stops_a_run():
+    path = write("t.csv", "x,label", [(1, n % 2) for n in range(40)])
+    assert "nothing to learn" in problems(examined(dataset=path)[0])
+    path = write("u.csv", "text,label", [(f"word {n}", n % 2) for n in range(40)])
+    assert "needs encoder and text-columns" in problems(examined(dataset=path)[0])
+
+
+def test_non_ascii_text_and_paths_survive_an_ascii_locale():
+    write("données.csv", "größe,y,label", [(x, y, "猫犬"[c]) for x, y, c in points(80)])
+    Path("s.toml").write_text('dataset = "données.csv"\nclients = 2\nwinners = 1\n', "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    env = {**os.environ, **ascii_only, "PYTHONPATH": str(PROJECT)}
+    command = [sys.executable, "-m", "fpin_cli"]
+    shown = subprocess.check_output([*command, "check", "s.toml"], env=env).decode()
+    assert "猫" in shown
+    assert "größe" in shown
+    write("bids.csv", "client,score,bid", [("Zoë", 1, 1)])
+    auction = [*command, "auction", "bids.csv", "--winners=1"]
+    assert b"Zo\\xeb" in subprocess.check_output(auction, env=env | {"PYTHONIOENCODING": "ascii"})
