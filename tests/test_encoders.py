@@ -67,7 +67,7 @@ def reviews(path="t.csv", count=160, seed=0, flip=0):
 
 
 def test_a_head_learns_from_text_beside_other_columns(fpin, bert):
-    summary = run(**OWN_DATA | {"rounds": 20}, **bert, dataset=reviews())
+    summary = run(**OWN_DATA, **bert, learning_rate=0.2, dataset=reviews())
     assert (summary.accuracy > 0.9, summary.data.features) == (True, ["review", "price"])
     assert [tuple(each.shape) for each in torch.load("run/model.pt").values()] == [(4, 33), (4,)]
     assert min(ledger().facts()["schema"]["scale"]) > 1e-3
@@ -106,7 +106,7 @@ def test_real_nodes_encode_with_their_own_copy_and_send_only_the_head(bert):
     nodes[0].tamper = on(
         "train", lambda _, r: sizes.append(r.content["model"].count_bytes()) or [r]
     )
-    deploy(nodes, **bert, rounds=12)
+    deploy(nodes, **bert, rounds=8, learning_rate=0.2)
     assert (ledger().last_round().accuracy > 0.9, max(sizes) < 1000) == (True, True)
     assert "owners-copy" in (nodes[0].folder / "last-run.json").read_text()
 

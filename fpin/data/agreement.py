@@ -25,9 +25,6 @@ from mechanism.arrays import Floats
 
 UNEVEN = 0.6  # of all samples, in the commonest class
 FAR = 10  # times the spread
-# A linear head has no depth to speed it up, so at the default learning rate its inputs are made
-# larger: by this factor, as far as the sum of their variances allows.
-HEAD_GAIN, HEAD_ENERGY = 3, 3500
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
 
 
@@ -47,6 +44,10 @@ def agree(
             f"If one is called NA, or no node has {FEW} rows of it, list them all in classes."
         )
     layout = _table(alike or leading, own) if leading[0].columns else _arrays(leading)
+    if any(column.kind in ENCODED for column in layout.get("columns", ())):
+        layout["scale"] = [
+            scale / _head_gain(len(names), *layout["shape"]) for scale in layout["scale"]
+        ]
     return Schema(classes=names, uneven=_uneven(alike or leading, names), **layout)
 
 
@@ -58,6 +59,15 @@ def agreed_kind(kinds: Iterable[Kind]) -> Kind:
     order = ("identifier", "second label", "date", "category")
     rank = {kind: len(order) - place for place, kind in enumerate(order)}
     return max(votes, key=lambda kind: (kind != "empty", votes[kind], rank.get(kind, 0)))
+
+
+def _head_gain(classes: int, inputs: int) -> float:
+    """How much larger a head's inputs are made, so that one learning rate suits any head.
+
+    A class's weights learn from its own share of each batch, and a step moves the logits in
+    proportion to the number of inputs. The default rate suits 10 classes and 384 inputs.
+    """
+    return math.sqrt(max(classes / 10, 1) * min(384 / inputs, 1))
 
 
 def _form(manifest: Manifest) -> object:
@@ -126,8 +136,6 @@ def _table(manifests: Sequence[Manifest], own: Manifest | None) -> dict[str, Any
             f"No column can be a feature: {listed(reasons)}. A column of text needs encoder and "
             f"text-columns, and a category needs values that {FEW} rows of one site share."
         )
-    if any(column.kind in ENCODED for column in columns):
-        scales = [scale / min(HEAD_GAIN, math.sqrt(HEAD_ENERGY / len(scales))) for scale in scales]
     shape = (len(features),)
     return {
         "shape": shape,
