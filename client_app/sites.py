@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
+import numpy as np
 from flwr.common import log
 
 from client_app.corrections import FILE_NAME as CORRECTIONS
@@ -18,10 +19,11 @@ from fpin.conduct import Conduct
 from fpin.data.checks import unknown_classes
 from fpin.data.sources import open_store
 from fpin.data.store import Samples, Store
+from fpin.data.summaries import named_classes
 from fpin.files import write_whole
 from fpin.messages import Request
 from fpin.run_folder import NODES
-from fpin.schema import Schema
+from fpin.schema import Schema, class_places
 from fpin.settings import Settings
 from fpin.simulation.behaviours import Honest, behaviour_of
 from fpin.simulation.effort import note_effort
@@ -56,6 +58,12 @@ class Site(ABC):
 
     def ids(self, samples: Samples) -> list[str]:
         return self.store.ids(samples.rows)
+
+    def may_count(self, samples: Samples, schema: Schema) -> np.ndarray:
+        """Which samples are of classes that the node has named. Counts would reveal the others."""
+        return np.isin(
+            samples.labels, class_places(named_classes(self.store.manifest), schema.classes)
+        )
 
     def training(self, learner: "Learner", round: int) -> Samples:
         samples = self.stored(learner.schema, round)

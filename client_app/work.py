@@ -47,15 +47,16 @@ def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
     with _learner(EVALUATE, request, site, content) as learner:
         held_out = site.held_out(learner.schema)
         logits = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
-        tally = Tally.of(logits, held_out.labels, coarse=True)
+        counted = site.may_count(held_out, learner.schema) & request.details
+        tally = Tally.of(logits[counted], held_out.labels[counted], coarse=True)
         survey = _survey(learner, site, request.round) if request.survey else None
     reply = EvaluateReply(
         token=request.token,
         round=request.round,
         samples=len(held_out),
-        correct=tally.correct,
-        loss_sum=tally.loss_sum,
-        details=Details.of(tally) if request.details and len(held_out) else None,
+        correct=int((logits.argmax(axis=1) == held_out.labels).sum()),
+        loss_sum=float(losses(logits, held_out.labels).sum()),
+        details=Details.of(tally) if tally.samples else None,
         survey=survey and site.conduct.tell_survey(survey),
     )
     return pack(reply)

@@ -34,7 +34,10 @@ def parse_number(cell: str, file_mark: str | None) -> float:
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
     """The mark that a file's unmistakable numbers use."""
     marked = {cell for cell in cells if "." in cell or "," in cell}
-    marks = set(map(_own_mark, marked)) - {None}
+    own = {cell: _own_mark(cell) for cell in marked}
+    marks, with_commas = set(own.values()) - {None}, [c for c in marked if own[c] == ","]
+    if separator == "," and with_commas and all(re.fullmatch(r"\d,\d", c) for c in with_commas):
+        return None  # "1,2" may be a list of two choices
     if len(marks) == 1:
         return marks.pop()
     quoted_comma = any("," in cell and re.fullmatch(COULD_BE_GROUPED, cell) for cell in marked)

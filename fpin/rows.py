@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,10 @@ _SAVE_AS = "'CSV UTF-8'"
 _END = "\x03"  # a line that we add, and that an open quote takes into its cell
 
 Record = tuple[int, list[str]]  # a line's number, and its cells
+
+
+class MissingColumn(FpinError):
+    """The file may be some other table."""
 
 
 class Header(NamedTuple):
@@ -42,7 +46,7 @@ def find_header(path: Path, candidates: Iterable[Header], columns: Sequence[str]
         raise FpinError(f"{path} is empty.")
     named = [name for name in best.names if name]
     if lacking := missing(best):
-        raise FpinError(
+        raise MissingColumn(
             f"{path} has no column {listed([repr(name) for name in lacking])}."
             f"{suggestion(lacking[0], named)} Line {best.line} has: {listed(named, 30)}."
         )
@@ -75,14 +79,15 @@ def csv_header(path: Path, columns: Sequence[str]) -> Header:
 def csv_records(path: Path, header: Header) -> Iterator[Record]:
     """The lines below the header. A stray quote would take rows into its cell, so it is refused."""
     with open_text(path, _SAVE_AS) as file, suppress(csv.Error):
-        lines = chain(islice(file, header.line, None), [_END])
+        lines, raw = tee(chain(islice(file, header.line, None), [_END]))
         reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
         line = header.line + 1
         for record in reader:
             if record == [_END]:
                 return
             after = header.line + reader.line_num + 1
-            if after > line + 1 and any(_holds_rows(cell, header) for cell in record):
+            own = list(islice(raw, after - line))
+            if len(own) > 1 and _is_stray(own, header):
                 break
             yield line, [cell.strip() for cell in record]
             line = after
@@ -92,16 +97,22 @@ def csv_records(path: Path, header: Header) -> Iterator[Record]:
     )
 
 
-def _holds_rows(cell: str, header: Header) -> bool:
-    """Prose has spaces after its commas, and not as many in every line as a row has."""
-    gaps, tight = len(header.names) - 1, re.escape(header.separator) + r"\S"
-    lines = [line for line in cell.split("\n") if line.strip()]
-    if cell.endswith(_END):
+def _is_stray(lines: list[str], header: Header) -> bool:
+    """Whether a record of several lines is really several rows, joined by a stray quote."""
+    try:
+        [cells] = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    except csv.Error:  # the quote ends in the middle of a cell, or never
         return True
-    if len(lines) < 3:
-        return len(lines) == 2 and 1 < gaps == len(re.findall(f"(?={tight})", cell))
-    whole = lines[1:-1] if gaps > 1 else lines[:-1]
-    return all(line.count(header.separator) >= gaps and re.search(tight, line) for line in whole)
+    # It ends where a cell does. Prose has spaces after its commas, and not so many in each line.
+    gaps, mark = len(header.names) - 1, re.escape(header.separator)
+    cell = max(cells, key=lambda each: each.count("\n"))
+    rows = [line for line in cell.split("\n") if line.strip()]
+    expected = gaps * (len(rows) - 1)
+    tight = len(re.findall(rf"{mark}(?=\S)(?!\d{{3}}\b(?<=\d{mark}\d{{3}}))", cell))
+    exact = sum(line.count(header.separator) == gaps for line in rows)
+    if len(rows) > 3:
+        return tight >= 0.8 * expected > 0 or exact >= max(0.8 * len(rows), 10)
+    return 0 < expected == tight
 
 
 def body(path: Path, header: Header, records: Iterable[Record]) -> Iterator[Record]:

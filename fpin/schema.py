@@ -5,11 +5,10 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fpin.spelling import class_key, fold
+from fpin.spelling import LONGEST_NAME, answer_key, class_key, fold
 
 MOST_CLASSES = 10_000
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as blank
-LONGEST_NAME = 200
 FEW = 5  # a value that fewer rows hold never leaves its node
 
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
@@ -18,7 +17,9 @@ Moment = Annotated[float, Field(ge=-1e60, le=1e60)]
 Variance = Annotated[Moment, Field(ge=0)]
 
 FeatureKind = Literal["number", "true/false", "date", "category", "text", "picture"]
-Kind = FeatureKind | Literal["identifier", "free text", "second label", "empty", "ignored"]
+Kind = (
+    FeatureKind | Literal["identifier", "free text", "second label", "empty", "unread", "ignored"]
+)
 NUMERIC, ENCODED = ("number", "true/false", "date"), ("text", "picture")
 FEATURES = get_args(FeatureKind)
 
@@ -160,6 +161,11 @@ class Schema(BaseModel):
 
 def class_places(held: Sequence[str], classes: Sequence[str]) -> list[int]:
     """The index among `classes` of each class held, or -1."""
-    by_key = {class_key(name): place for place, name in enumerate(classes)}
-    by_name = {fold(name): place for place, name in enumerate(classes)}
-    return [by_name.get(fold(name), by_key.get(class_key(name), -1)) for name in held]
+    places = [-1] * len(held)
+    for key in (fold, class_key, answer_key):  # the closest spelling counts
+        if -1 in places:
+            known = {key(name): place for place, name in enumerate(classes)}
+            places = [
+                known.get(key(n), -1) if at < 0 else at for n, at in zip(held, places, strict=True)
+            ]
+    return places

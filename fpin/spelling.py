@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from unicodedata import normalize
 
+LONGEST_NAME = 200
 BLANKS = frozenset(
     ["", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "–", "—", "."]
     + ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
@@ -13,7 +14,7 @@ BLANKS = frozenset(
 BLANK_NUMBERS = BLANKS | {"none", "missing", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _TRUTHS = {"true": "1", "false": "0"}
 _ANSWERS = {"yes": "1", "no": "0"}
-_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{0,30})?(e[-+]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{0,30})?(e[-+]\d{1,2})?", re.ASCII)
 
 
 def fold(name: str) -> str:
@@ -22,13 +23,14 @@ def fold(name: str) -> str:
 
 
 def heading(name: str) -> str:
-    return fold(re.sub(r"[_-]", " ", name)) or fold(name)
+    name = " ".join(name.split())[:LONGEST_NAME]
+    return (fold(re.sub(r"[_-]", " ", name)) or fold(name))[:LONGEST_NAME]
 
 
 def class_key(name: str) -> str:
-    """`1`, `1.0` and `True` are one class. Codes such as `007` or `250.10` stay as they are."""
+    """`1`, `1.0` and `True` are one class. `007`, `250.10` and `1,000` stay as they are."""
     key = fold(name)
-    if _NUMBER.fullmatch(key) and not re.match(r"0\d", key):
+    if _NUMBER.fullmatch(key) and not re.match(r"0\d|.*,\d{3}$", key):
         number = Decimal(key := key.replace(",", "."))
         return str(int(number)) if number == int(number) else key
     return _TRUTHS.get(key, key)
@@ -36,8 +38,7 @@ def class_key(name: str) -> str:
 
 def value_key(value: str) -> str:
     """A feature's values are matched more freely: `yes` is `1` too, and so is `01`."""
-    key = class_key(value)
-    number = number_in(_ANSWERS.get(key, key))
+    number = number_in(key := answer_key(value))
     return key if number is None else repr(number)
 
 
@@ -60,7 +61,15 @@ def ordered_names(names: Iterable[str]) -> tuple[str, ...]:
 def ordered_classes(names: Iterable[str]) -> tuple[str, ...]:
     """Each class once, in its shortest spelling."""
     longest_first = sorted(ordered_names(names), key=len, reverse=True)
-    return ordered_names({class_key(name): name for name in longest_first}.values())
+    spelt = {class_key(name): name for name in longest_first}
+    if spelt.keys() - BLANK_NUMBERS <= {*_ANSWERS, *_ANSWERS.values()}:  # and so is `yes`, then
+        spelt = {answer_key(key): name for key, name in spelt.items()}
+    return ordered_names(spelt.values())
+
+
+def answer_key(name: str) -> str:
+    key = class_key(name)
+    return _ANSWERS.get(key, key)
 
 
 def missing_labels(names: Iterable[str]) -> set[str]:
@@ -75,3 +84,9 @@ def names_an_identifier(name: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     whole = r"(row )?(index|idx|row|key|no|nr|number)|row ?names?|(unnamed|index level) \d+"
     return bool({"id", "uuid", "guid", "mrn"} & set(words) or re.fullmatch(whole, " ".join(words)))
+
+
+def may_name_an_identifier(name: str) -> bool:
+    """`patientid` or `CaseNo`, if its values look the part. `amount paid` does not."""
+    ending = re.search(r"(id|no|nr|num|number|key|code)$", heading(name))
+    return bool(ending) and not re.search(r"(paid|acid|lipid|fluid|bid|liquid|solid)$", fold(name))

@@ -55,8 +55,12 @@ class SimulatedClients(Holders):
         overview.splits["train"] = self.train.counts(len(schema.classes))
         with noting(overview.findings):
             if settings.real_silos:
-                for site, own in zip(*real_silos(store, self.train, settings), strict=True):
-                    overview.sites[site] = self.train.take(own).counts(len(schema.classes))
+                held = zip(*real_silos(store, self.train, settings), strict=True)
+                sites = {site: self.train.take(own) for site, own in held}
+                overview.sites = {
+                    name: own.counts(len(schema.classes)) for name, own in sites.items()
+                }
+                overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
             world = World(settings, schema, store)
             self.accounts = world.accounts
             if settings.samples_per_client:

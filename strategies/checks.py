@@ -119,12 +119,13 @@ def check_evaluation(reply: EvaluateReply, most_samples: int, classes: int) -> N
 
 
 def _adds_up(reply: EvaluateReply, classes: int) -> bool:
+    """The details leave out the classes that the node has too few of to name."""
     tally = reply.tally()
     counts = tally.by_class()
-    sums = [(counts[n], reply.samples - counts[n]) for n in range(classes)]
+    sums = [(counts[n], tally.samples - counts[n]) for n in range(classes)]
     return (
-        (tally.samples, tally.correct) == (reply.samples, reply.correct)
-        and reply.samples > 0
+        tally.samples > 0
+        and 0 <= reply.correct - tally.correct <= reply.samples - tally.samples
         and max(map(max, tally.confusion)) < classes
         and [tuple(each[1:].sum(axis=1)) for each in tally.ranks] in ([], sums)
     )

@@ -50,7 +50,7 @@ def model_scores(
         return None
     classes = federation.learner.schema.classes
     scores = Scores.of(Tally.merged(tallies), classes) if tallies else Scores()
-    # A node of fpin 0.1 sends only these two sums.
+    # These two also cover the samples that are in no details, such as those of a node of fpin 0.1.
     overall = {
         "accuracy": correct / count,
         "log_loss": loss / count if math.isfinite(loss) else None,

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from fpin.errors import FpinError
@@ -12,7 +13,7 @@ from fpin.summary import summary_of
 from nodes import Node, deploy, on
 from support import OWN_DATA, examined, ledger, notices, points, problems, run, write
 
-SPELLINGS = [("0", "1"), ("0.0", "1.0"), ("False", "TRUE"), ("0.000000e+00", "+1")]
+SPELLINGS = [("0", "1"), ("no", "Yes"), ("False", "TRUE"), ("0.000000e+00", "1.0")]
 
 
 def sites(header, cells, count=4, rows=120):
@@ -36,6 +37,32 @@ def test_one_class_is_one_class_however_a_site_spells_it():
     summary = summary_of(Path("run"))
     assert summary.data.classes == ["0", "1"]
     assert max(client.estimated_noise for client in summary.clients) < 0.05
+
+
+def test_classes_that_only_look_alike_stay_apart():
+    names = ["1", '"1,000"', "100", "1E2", "007", "7", "yes"]
+    path = write("t.csv", "x,label", [(n % 9, names[n % 7]) for n in range(140)])
+    assert len(examined(dataset=path)[1].data.classes) == 7
+
+
+def test_sites_with_other_class_names_other_units_or_skipped_files_get_a_notice():
+    sites("x,label", lambda s, n, x, y, label: (x * 1000 ** (s == 3), ["ab", "cd"][s // 2][label]))
+    write("sites/4.txt", "x,label", [])
+    pl.DataFrame({"column": ["x"]}).write_excel("sites/codebook.xlsx")
+    told = notices(simulated()[0])
+    assert "These sites share no class: 0, 1 (a, b); 2, 3 (c, d)" in told
+    assert "times as large at 3" in told
+    assert "skipped 4.txt, codebook.xlsx" in told
+
+
+def test_a_nodes_counts_do_not_reveal_a_class_that_it_has_not_named():
+    nodes = sites("x,y,label", lambda s, n, x, y, label: (x, y, 2 if n < (4, 40)[s] else label), 2)
+    said = []
+    nodes[0].tamper = on("evaluate", lambda _, r: said.append(r.content["body"]["json"]) or [r])
+    deploy(nodes, rounds=1)
+    reply = json.loads(said[0])
+    assert {true for true, _, _ in reply["details"]["confusion"]} == {0, 1}
+    assert sum(summary_of(Path("run")).metrics.confusion["0"].values()) == 14 + 10
 
 
 def test_rows_without_a_label_are_left_out_unless_that_is_a_class():
@@ -176,7 +203,7 @@ def test_a_folder_with_a_train_and_a_test_table_keeps_them_apart():
     write("d/sample_submission.csv", "id,label", [(1, 0)])
     summary = run(**OWN_DATA, dataset=str(Path("d").absolute()))
     assert (summary.data.train, summary.data.test, summary.accuracy > 0.9) == (200, 60, True)
-    assert "neither train nor test: sample_submission.csv" in summary.data.notices[0]
+    assert "skipped sample_submission.csv" in summary.data.notices[0]
 
 
 def test_a_task_can_change_a_table_that_fpin_has_read(fpin):

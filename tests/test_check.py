@@ -71,11 +71,12 @@ def test_a_run_prints_the_short_form_before_its_result(fpin):
     [
         (lambda n: 9 + n % 90 / 4, True),
         (lambda n: 1600 + n * 7 % 310, True),
+        (lambda n: 1 + n * 7 % 310, True),
         (lambda n: f"customer {n}", True),
         (lambda n: n % 100, False),
         (lambda n: 1 + n % 8 / 2, False),
     ],
-    ids=["mileage", "weight", "name", "100 classes", "stars"],
+    ids=["mileage", "weight", "count", "name", "100 classes", "stars"],
 )
 def test_a_label_that_is_no_class_stops_a_run(label, stops):
     path = write("t.csv", "x,label", [(n % 13, label(n)) for n in range(400)])

@@ -61,6 +61,9 @@ def test_cells_are_read_as_what_they_mean(cells, kind, values):
         (["7", "1.234"], ";", "line 3: v is '1.234', which could have decimals or thousands"),
         (["$5", "€6"], ",", "another unit or currency"),
         ([*np.arange(40) / 4, "<5"], ",", "line 42: v is '<5', which is not a number"),
+        ([*range(12)] * 5 + ["1O"], ",", "line 62: v is '1O', which is not a number"),
+        (["15-Mar-50", "16-Mar-99"], ",", "either century"),
+        (["50%", "50"], ",", "another unit"),
         ([1, 1e31], ",", "line 3: v is past 1e30"),
     ],
 )
@@ -89,6 +92,8 @@ def test_a_column_can_be_told_its_kind():
         ("PatientID", [7 * (n // 4) for n in range(200)], "identifier"),
         ("serial", np.random.default_rng(0).permutation(99) + 5000, "identifier"),
         ("case", [f"C-{n:04d}" for n in range(50)], "identifier"),
+        ("patientid", [n * n for n in range(90, 0, -1)], "identifier"),
+        ("CaseNo", [n // 2 * 31 for n in range(90)], "identifier"),
         ("store_id", [n % 6 for n in range(200)], "number"),
         ("paid", np.random.default_rng(0).choice(10**6, 200, replace=False), "number"),
         ("remark", [f"seen {n} times" for n in range(50)], "free text"),
@@ -125,14 +130,40 @@ def test_a_stray_quote_never_swallows_rows(closed_at):
         read_table(Path(write("t.csv", "x,y,label,note", rows)), small(ignore_columns="note"))
 
 
+@pytest.mark.parametrize("separator", [",", ", ", "\t"])
+@pytest.mark.parametrize("closing", ['a 5" nail', 'a nail of 5"'])
+def test_a_stray_quote_is_found_in_a_table_of_two_columns(separator, closing):
+    rows = [["ham", f"see you at {n}"] for n in range(60)]
+    rows[9][1], rows[40][1] = '"Call me', closing
+    with pytest.raises(FpinError, match="line 11: a quote is not closed"):
+        read_table(Path(write("t.csv", f"label{separator}text", rows, separator)), small())
+
+
+def test_one_columns_decimals_settle_anothers_thousands_but_a_list_of_choices_does_not():
+    path = write("t.csv", "x,pay,label", [(0.53, '"76,705"', 0), (0.25, '"1,200"', 1)])
+    assert read_table(Path(path), small()).inputs[:, 1].tolist() == [76705, 1200]
+    path = write("t.csv", "w,choices,label", [(5.245, '"1,2"', 0), (1.125, '"2,3"', 1)])
+    assert "decimals or thousands" in read_table(Path(path), small()).findings[0].text
+
+
+def test_a_header_that_recurs_among_words_is_no_class():
+    rows = [["red", "p"], ["blue", "e"]] * 9 + [["colour", "label"]]
+    assert set(read_table(Path(write("t.csv", "colour,label", rows * 3)), small()).labels) == {
+        "p",
+        "e",
+    }
+
+
 def test_quotes_and_line_breaks_that_belong_in_a_cell_stay_there():
     notes = ['"Dear sir,\nI came, I saw, I paid\nthanks"', '5" nail', '6" nail', '"a ""b"" c"']
+    notes += ['"Paid\nsum $1,200,000\nthanks"']
     path = write("t.csv", "note,x,label", [(note, 1, n % 2) for n, note in enumerate(notes)])
     [note, _] = read_table(Path(path), small()).held()
     assert sorted(note.levels) == [
         '5" nail',
         '6" nail',
         "Dear sir, I came, I saw, I paid thanks",
+        "Paid sum $1,200,000 thanks",
         'a "b" c',
     ]
 

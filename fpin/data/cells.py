@@ -12,8 +12,16 @@ import polars as pl
 from fpin.data.data import Held
 from fpin.data.dates import days_in
 from fpin.numerals import COULD_BE_GROUPED, Ambiguous, parse_number
-from fpin.schema import LONGEST_NAME, Kind
-from fpin.spelling import BLANK_NUMBERS, BLANKS, is_truth, names_an_identifier, value_key
+from fpin.schema import FEW, Kind
+from fpin.spelling import (
+    BLANK_NUMBERS,
+    BLANKS,
+    LONGEST_NAME,
+    is_truth,
+    may_name_an_identifier,
+    names_an_identifier,
+    value_key,
+)
 from mechanism.arrays import Floats, Indices
 
 MOST_LEVELS = 10_000  # the commonest values that are kept of a column of words
@@ -97,16 +105,14 @@ def _numeric(
     except Ambiguous as doubt:
         odd = cells.cells.str.contains(f"^{COULD_BE_GROUPED}$").to_numpy() & (guess == "number")
         rows = (odd if odd.any() else filled)[cells.codes]
-        return Reading(Held(name, "empty"), np.full(len(rows), np.nan), rows, str(doubt))
+        return Reading(Held(name, "unread"), np.full(len(rows), np.nan), rows, str(doubt))
     read = np.isfinite(levels)
     odd = filled & ~read
     if not kind and odd.any():
-        codes = guess == "number" and read.sum() <= np.clip(len(cells.codes) / 3, 2, FEW_KINDS)
-        if (
-            codes
-            or names_an_identifier(name)
-            or cells.counts[read].sum() <= cells.counts[odd].sum()
-        ):
+        worded, numbered = cells.counts[odd].sum(), cells.counts[read].sum()
+        # A word that recurs among few numbers is one more category. One that does not is a slip.
+        few = read.sum() <= 2 or (read.sum() <= FEW_KINDS and worded >= FEW)
+        if (few and guess == "number") or numbered <= worded or names_an_identifier(name):
             return None
     values = levels[cells.codes]
     held = _numbers(name, values, kind).held if guess == "number" else Held(name, "date")
@@ -123,7 +129,8 @@ def numbers_in(cells: pl.Series, mark: str | None) -> Floats:
     dressed = cells.str.contains(r"^(?i:true|false|yes|no|[-+−(.,\d\s'’$€£¥₹%)eE]+)$").to_numpy()
     rest = np.flatnonzero(np.isnan(numbers) & dressed)
     texts = cells.gather(rest).to_list()
-    if len({unit.strip() for text in texts[:MOST_LEVELS] for unit in _UNIT.findall(text)}) > 1:
+    units = {unit.strip() for text in texts[:MOST_LEVELS] for unit in _UNIT.findall(text)}
+    if len(units) > 1 or ("%" in units and (np.abs(numbers) > 1).any()):
         raise Ambiguous("and other cells have another unit or currency. Give them all in one")
     if (
         texts
@@ -155,16 +162,19 @@ def _numbers(name: str, values: Floats, kind: Kind | None) -> Reading:
 
 def _count_rows(name: str, values: Floats) -> bool:
     """Whether numbers only tell rows apart: by their heading, or by being a row number's like."""
-    named, first = names_an_identifier(name), values[:2000]
-    if (first % 1 > 0).any() or not (named or len(np.unique(first)) == len(first)):
+    named, hinted, first = names_an_identifier(name), may_name_an_identifier(name), values[:2000]
+    if (first % 1 > 0).any() or not (named or hinted or len(np.unique(first)) == len(first)):
         return False
-    distinct = np.unique(values[np.isfinite(values)])
-    if named:
-        return _names_rows(len(distinct), len(values))
-    if len(distinct) < max(len(values), _ENOUGH_ROWS):
+    steps = np.diff(values)
+    in_order = len(values) >= 50 and bool((steps >= 0).all() or (steps <= 0).all())
+    distinct = (
+        np.count_nonzero(steps) + 1 if in_order else len(np.unique(values[np.isfinite(values)]))
+    )
+    if named or (hinted and in_order):
+        return _names_rows(int(distinct), len(values))
+    if distinct < max(len(values), _ENOUGH_ROWS):
         return False
-    rising = len(values) >= 100 and bool((np.diff(values) > 0).all())
-    return bool(np.ptp(distinct) < (10 if rising else 1.5) * len(values))
+    return bool(hinted or in_order or np.ptp(values) < 1.5 * len(values))
 
 
 def _names_rows(distinct: int, rows: int) -> bool:

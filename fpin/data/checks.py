@@ -1,22 +1,25 @@
 """What can be wrong with data that reads well enough: its classes, its columns and its test set."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import accumulate
 
 import numpy as np
 
-from fpin.data.agreement import FAR
 from fpin.data.findings import Finding, problem
 from fpin.data.layout import other_kind, same_kind
 from fpin.data.store import Samples
 from fpin.errors import listed
 from fpin.rows import suggestion
-from fpin.schema import FEW, NUMERIC, ColumnSummary, Manifest, Schema, class_places
+from fpin.schema import FEW, NUMERIC, Manifest, Schema, class_places
 from fpin.seeds import generator
 from fpin.settings import Settings, names_in
 from fpin.spelling import BLANK_NUMBERS, fold, heading
 
 SMALLEST_FOR_AN_ENCODER = 64  # pixels
+OTHER_UNITS = 30  # times as large at one site as at another
 _CHUNK_VALUES = 2**21
 _LEFT_OUT = {
     "identifier": "they only tell rows apart. To use one, list it in number-columns or "
@@ -77,13 +80,23 @@ def class_sizes(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator
 
 
 def separate_vocabularies(sites: Mapping[str, Sequence[int]], schema: Schema) -> Iterator[Finding]:
-    """A site that writes `yes` and `no` beside others that write 0 and 1."""
-    held = np.array(list(sites.values())).reshape(-1, len(schema.classes)) > 0
-    holders = held.sum(axis=0)
-    for site, own in zip(sites, held, strict=True):
-        if len(sites) > 1 and own.sum() > 1 and (holders[own] == 1).all():
-            names = listed([name for name, has in zip(schema.classes, own, strict=True) if has])
-            yield Finding(f"{site} shares no class with any other site. Its classes are: {names}.")
+    """Sites that write `ill` and `well` beside others that write 0 and 1."""
+    groups: list[tuple[list[str], set[int]]] = []
+    for site, counts in sites.items():
+        names, classes = [site], set(np.flatnonzero(counts).tolist())
+        for linked in [group for group in groups if group[1] & classes]:
+            groups.remove(linked)
+            names, classes = linked[0] + names, linked[1] | classes
+        groups.append((names, classes))
+    if len(groups := [group for group in groups if len(group[1]) > 1]) > 1:
+        told = [
+            f"{listed(n, 4)} ({listed([schema.classes[c] for c in sorted(own)], 4)})"
+            for n, own in groups
+        ]
+        yield Finding(
+            f"These sites share no class: {'; '.join(told[:5])}. If they mean the same classes, "
+            "the result is worthless until they spell them alike."
+        )
 
 
 def columns_left_out(schema: Schema) -> Iterator[Finding]:
@@ -130,22 +143,32 @@ def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterat
                     f"{other_kind(holder, own.kind, column)} What does not fit counts as blank, "
                     "and if that is most of the column, it cannot train."
                 )
+    sizes: dict[str, dict[str, float]] = defaultdict(dict)
+    for holder, manifest in holders.items():
+        for each in manifest.columns:
+            if each.kind in NUMERIC and each.mean:
+                sizes[heading(each.name)][holder] = math.sqrt(each.mean[0] ** 2 + each.variance[0])
     for column in schema.used:
-        if column.kind in NUMERIC and len(holders) > 1:
-            yield from _other_units(column.name, holders)
+        yield from _other_units(column.name, sizes[heading(column.name)])
 
 
-def _other_units(name: str, holders: Mapping[str, Manifest]) -> Iterator[Finding]:
-    def size(column: ColumnSummary) -> float:
-        return float(np.sqrt(column.mean[0] ** 2 + column.variance[0]))
-
-    sizes = {
-        holder: size(column)
-        for holder, manifest in holders.items()
-        for column in manifest.columns
-        if heading(column.name) == heading(name) and column.mean and size(column)
+def units_of_sites(sites: Mapping[str, Samples], schema: Schema) -> Iterator[Finding]:
+    """What `unlike_the_others` would say of a simulation's sites, from some of their rows."""
+    some = {
+        name: each.read(slice(None, None, len(each) // 200 + 1)) for name, each in sites.items()
     }
-    if sizes and max(sizes.values()) > 3 * FAR * min(sizes.values()):
+    sizes = {name: np.sqrt(np.square(rows, dtype=float).mean(0)) for name, rows in some.items()}
+    starts = accumulate((column.width for column in schema.used), initial=0)
+    for column, start in zip(schema.used, starts, strict=False):
+        if column.kind in NUMERIC:
+            yield from _other_units(
+                column.name, {name: each[start] for name, each in sizes.items()}
+            )
+
+
+def _other_units(name: str, sizes: Mapping[str, float]) -> Iterator[Finding]:
+    sizes = {holder: size for holder, size in sizes.items() if size}
+    if sizes and max(sizes.values()) > OTHER_UNITS * min(sizes.values()):
         low, high = (pick(sizes, key=sizes.__getitem__) for pick in (min, max))
         times = sizes[high] / sizes[low]
         yield Finding(f"{name} is {times:,.0f} times as large at {high} as at {low}: other units?")

@@ -21,6 +21,7 @@ _DAY_FIRST, _MONTH_FIRST = (
     for order in (("%d", "%m"), ("%m", "%d"))
 )
 _TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %H:%M%#z", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p"]
+_FAR_AHEAD = 70 * 365.25  # 2040: "50" would be read as 2050, but may be a year of birth
 _SAMPLE = 200  # the cells that choose the formats to try on the rest
 
 
@@ -43,6 +44,8 @@ def _parsed(cells: pl.Series, dates: list[str]) -> Floats:
             break
         if np.isfinite(_as(cells.gather(left[:: len(left) // _SAMPLE + 1]), date + time)).any():
             days[left] = _as(cells.gather(left), date + time)
+            if "%y" in date and (days[left] > _FAR_AHEAD).any():
+                raise Ambiguous("and some years could be of either century. Write four digits")
     return days
 
 

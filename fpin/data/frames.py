@@ -39,6 +39,12 @@ class Frame:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def has_points(self) -> bool:
+        """Whether some numbers are known to have a decimal point, and not a comma."""
+        typed = any(column.dtype.is_float() for column in self.cells)
+        return typed or self.path.suffix.lower() in WORKBOOKS
+
     def where(self, keep: np.ndarray) -> Self:
         if keep.all():
             return self
@@ -125,11 +131,16 @@ def _filled(frame: Frame) -> np.ndarray:
 def _tidied(frame: Frame) -> Frame:
     """Without empty rows, or those that are the header again."""
     keep = _filled(frame)
-    if all(column.dtype == pl.String for column in frame.cells):
+    if not any(column.dtype.is_numeric() for column in frame.cells):
         again = np.ones(len(frame), dtype=bool)
         for name, column in zip(frame.header.names, frame.cells, strict=True):
             if again.any():
-                cells = column.str.strip_chars(" \t\ufeff").str.to_lowercase().fill_null("")
+                cells = (
+                    column.cast(pl.String)
+                    .str.strip_chars(" \t\ufeff")
+                    .str.to_lowercase()
+                    .fill_null("")
+                )
                 again &= (cells == fold(name)).to_numpy()
         keep &= ~again
     return frame.where(keep)
@@ -198,9 +209,7 @@ def _workbook(path: Path, columns: Sequence[str]) -> Frame:
 
 def _records(rows: Iterable[Sequence[Any]]) -> Iterable[Record]:
     def text(cell: Any) -> str:
-        """A workbook's numbers are never ambiguous, so none is written as `1.234`."""
-        if not isinstance(cell, float):
-            return str(cell).strip()
-        return str(int(cell)) if cell.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", repr(cell))
+        whole = isinstance(cell, float) and cell.is_integer()
+        return str(int(cell) if whole else cell).strip()
 
     return ((line, [text(cell) for cell in row]) for line, row in enumerate(rows, 1))

@@ -1,7 +1,7 @@
 """Several files or folders as one data set: a train and a test table, or one entry per client."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -12,11 +12,12 @@ import numpy as np
 from fpin.data.agreement import agreed_kind
 from fpin.data.data import Coded, Data, Held
 from fpin.data.findings import Finding, noting, problem, refuse_problems
-from fpin.data.formats import DATA_FILES, TEST_NAMES
+from fpin.data.formats import DATA_FILES, TEST_NAMES, WORKBOOKS
 from fpin.data.images import Images
 from fpin.data.layout import converter, losses
-from fpin.errors import FpinError
+from fpin.errors import FpinError, listed
 from fpin.files import visible
+from fpin.rows import MissingColumn
 from fpin.schema import ENCODED, FEATURES, NUMERIC, Column, class_places
 from fpin.spelling import heading, value_key
 
@@ -36,10 +37,10 @@ class _Chain:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """Of one table that was saved in several formats, only the first counts."""
+    """Of one table that was saved in several formats, only one counts."""
     files = [entry for entry in visible(folder) if entry.suffix.lower() in DATA_FILES]
-    plain = {file.stem for file in files if file.suffix.lower() in (".csv", ".tsv", ".npz")}
-    return [f for f in files if f.suffix.lower() in (".csv", ".tsv", ".npz") or f.stem not in plain]
+    files.sort(key=lambda file: DATA_FILES.index(file.suffix.lower()), reverse=True)
+    return sorted({file.stem: file for file in files}.values())
 
 
 def read_silos(folder: Path, read: Callable[[Path], Data]) -> Data:
@@ -47,21 +48,38 @@ def read_silos(folder: Path, read: Callable[[Path], Data]) -> Data:
     entries = sorted([*data_files(folder), *filter(Path.is_dir, visible(folder))])
     if not entries:
         raise FpinError(f"{folder} holds no folder, table or .npz file per client.")
-    names = [entry.name if entry.is_dir() else entry.stem for entry in entries]
-    parts = read_each(entries, read)
-    for (entry, part), name in zip(parts.items(), names, strict=True):
-        parts[entry] = replace(part, clients=Coded([name], np.zeros(len(part.labels), np.intp)))
-    return joined(
-        parts, [e for e, n in zip(entries, names, strict=True) if n.lower() in TEST_NAMES]
-    )
+
+    def read_site(entry: Path) -> Data | None:
+        try:
+            data = read(entry)
+        except MissingColumn:
+            if entry.suffix.lower() in WORKBOOKS and {e.suffix for e in entries} != {entry.suffix}:
+                return None  # a codebook beside the sites' files
+            raise
+        name = entry.name if entry.is_dir() else entry.stem
+        return replace(data, clients=Coded([name], np.zeros(len(data.labels), np.intp)))
+
+    parts = read_each(entries, read_site)
+    tests = [
+        entry
+        for entry in parts
+        if (entry.name if entry.is_dir() else entry.stem).lower() in TEST_NAMES
+    ]
+    return with_skipped(joined(parts, tests), folder, set(visible(folder)) - set(parts))
 
 
-def read_each(entries: Sequence[Path], read: Callable[[Path], Data]) -> dict[Path, Data]:
+def with_skipped(data: Data, folder: Path, skipped: Collection[Path]) -> Data:
+    notice = Finding(f"{folder}: skipped {listed(sorted(entry.name for entry in skipped))}.")
+    return replace(data, findings=[*data.findings, *[notice] * bool(skipped)])
+
+
+def read_each(entries: Sequence[Path], read: Callable[[Path], Data | None]) -> dict[Path, Data]:
     """One that cannot be read does not hide the others' problems."""
     parts, problems = {}, list[Finding]()
     for entry in entries:
         with noting(problems):
-            parts[entry] = read(entry)
+            if data := read(entry):
+                parts[entry] = data
     if problems:
         refuse_problems([*problems, *(f for part in parts.values() for f in part.findings)])
     return parts
@@ -83,7 +101,7 @@ def joined(parts: Mapping[Path, Data], tests: Sequence[Path]) -> Data:
         clients = [["test"] * len(p.labels) if p.clients is None else p.clients for p in each]
         data = replace(data, clients=Coded.joined([Coded.of(names) for names in clients]))
     if all(part.is_table for part in each):
-        inputs, columns = _joined_columns(parts, findings)
+        inputs, columns = _joined_columns(parts, tests, findings)
         features = [key for key, held in columns.items() if held.kind != "ignored"]
         return replace(data, inputs=inputs, features=features, columns=columns, findings=findings)
     if tables := [entry for entry, part in parts.items() if part.is_table]:
@@ -110,16 +128,17 @@ def _joined_arrays(parts: Mapping[Path, Data]) -> Any:
 
 
 def _joined_columns(
-    parts: Mapping[Path, Data], findings: list[Finding]
+    parts: Mapping[Path, Data], tests: Sequence[Path], findings: list[Finding]
 ) -> tuple[np.ndarray, dict[str, Held]]:
-    """Each column that most parts have, as most of them have it."""
+    """Each column that most parts have, as most of the training parts have it."""
     holders: dict[str, dict[Path, tuple[Held, np.ndarray]]] = {}
     for entry, part in parts.items():
         for held, values in zip(part.held(), np.asarray(part.inputs).T, strict=True):
             holders.setdefault(heading(held.name), {})[entry] = held, values
     stacked, columns = [], {}
     for key, found in holders.items():
-        first, *_ = kinds = [held for held, _ in found.values()]
+        voters = [held for entry, (held, _) in found.items() if entry not in tests]
+        first, *_ = kinds = voters or [held for held, _ in found.values()]
         kind, lacking = agreed_kind(held.kind for held in kinds), parts.keys() - found.keys()
         if lacking and kind in FEATURES:
             stops = 2 * len(found) > len(parts)

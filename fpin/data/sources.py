@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from filelock import FileLock
 
 from fpin.data import formats
 from fpin.data.data import Data
-from fpin.data.findings import Finding, refuse_problems
+from fpin.data.findings import refuse_problems
 from fpin.data.hub import pinned
 from fpin.data.store import Store
 from fpin.errors import FpinError, listed, unknown
@@ -89,7 +88,13 @@ def _read_folder(folder: Path, settings: Settings) -> Data:
     files = parts.data_files(folder)
     inner = (file for each in visible(folder) if each.is_dir() for file in images.files_under(each))
     if not files or (not settings.picture_column and any(map(images.is_picture, inner))):
-        return images.read_image_folder(folder, settings.image_size)
+        data = images.read_image_folder(folder, settings.image_size)
+        if files and len(set(data.labels)) < 2:
+            raise FpinError(
+                f"{folder} has only one class folder. If {files[0].name} lists the pictures, "
+                "set picture-column."
+            )
+        return data
     train = files[0] if len(files) == 1 else formats.split_of(files, formats.TRAIN_NAMES)
     if train is None:
         raise FpinError(
@@ -99,9 +104,7 @@ def _read_folder(folder: Path, settings: Settings) -> Data:
     test = formats.split_of([file for file in files if file != train], formats.TEST_NAMES)
     read = parts.read_each([train, *filter(None, [test])], lambda f: read_source(str(f), settings))
     data = parts.joined(read, [test]) if test else read[train]
-    others = listed([file.name for file in files if file not in read])
-    notice = Finding(f"{folder}: skipped, as they are neither train nor test: {others}.")
-    return replace(data, findings=[*data.findings, *[notice] * bool(others)])
+    return parts.with_skipped(data, folder, {*filter(Path.is_file, visible(folder))} - {*read})
 
 
 def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[str]:

@@ -72,7 +72,7 @@ def disclosed(store: Store) -> Manifest:
         return manifest
     inputs = store.array("inputs")
     columns = [_withheld(each, inputs, place) for place, each in enumerate(contents.columns)]
-    common = np.flatnonzero(np.add(contents.kept, contents.held_out) >= FEW).tolist()
+    common = class_places(named_classes(manifest), manifest.classes)
     kept, held_out = (tuple(counts[n] for n in common) for counts in manifest.counts(True))
     by_name = {heading(each.name): each for each in columns}
     numeric = [by_name[heading(name)] for name in manifest.features]
@@ -83,6 +83,11 @@ def disclosed(store: Store) -> Manifest:
         "contents": Contents(kept=kept, held_out=held_out, columns=tuple(columns)),
     }
     return manifest.model_copy(update=changes)
+
+
+def named_classes(manifest: Manifest) -> list[str]:
+    counts = zip(manifest.classes, np.add(*manifest.counts(True)), strict=True)
+    return [name for name, count in counts if count >= FEW or not manifest.columns]
 
 
 def _withheld(summary: ColumnSummary, inputs: np.ndarray, place: int) -> ColumnSummary:

@@ -8,16 +8,16 @@ import polars as pl
 
 from fpin.data.cells import Reading, Words, bare, numbers_in, read_column
 from fpin.data.data import Coded, Data, Held, RowNumbers
-from fpin.data.findings import NOT_CLASSES, Finding, problem
+from fpin.data.findings import NOT_CLASSES, Finding, noting, problem, refuse_problems
 from fpin.data.frames import Frame, read_frame
 from fpin.data.images import Images
 from fpin.errors import FpinError, listed
 from fpin.numerals import Ambiguous, decimal_mark
 from fpin.rows import adds_up, says_total, suggestion
-from fpin.schema import FEW, LONGEST_NAME, Kind, class_places
+from fpin.schema import FEW, Kind, class_places
 from fpin.settings import Settings, names_in
 from fpin.sheets import unescaped
-from fpin.spelling import BLANK_NUMBERS, class_key, heading, number_in
+from fpin.spelling import BLANK_NUMBERS, LONGEST_NAME, class_key, heading, number_in
 
 LARGEST_VALUE = 1e30
 
@@ -57,15 +57,20 @@ class Table:
 
     def read(self, kinds: Mapping[str, Kind | None]) -> tuple[np.ndarray, dict[str, Held]]:
         """Those columns side by side, each as its kind or else as what it seems to be."""
+        problems: list[Finding] = []
+        for key in kinds:
+            with noting(problems):
+                self._cells(key)
+        refuse_problems(problems)
         textual = [key for key in kinds if not self._cells(key).dtype.is_numeric()]
         cells = (bare(cell) for key in textual for cell in self.words(key).sample())
-        mark = decimal_mark(cells, self.frame.header.separator)
+        mark = decimal_mark([*cells, *["0.5"] * self.frame.has_points], self.frame.header.separator)
         inputs, columns = np.empty((len(self.frame), len(kinds)), np.float32, order="F"), {}
         for place, (key, kind) in enumerate(kinds.items()):
             as_words = key in textual or kind in ("category", "text", "picture")
             source = self.words(key) if as_words else self._cells(key)
             reading = read_column(self.name(key), source, mark, kind)
-            self._note_odd_cells(key, reading)
+            self._note_odd_cells(key, reading, may_ignore=kind is None)
             with np.errstate(over="ignore"):
                 inputs[:, place], columns[key] = reading.values, reading.held
             if (huge := np.abs(inputs[:, place]) >= LARGEST_VALUE).any():
@@ -84,7 +89,7 @@ class Table:
             )
         return cells
 
-    def _note_odd_cells(self, key: str, reading: Reading) -> None:
+    def _note_odd_cells(self, key: str, reading: Reading, may_ignore: bool) -> None:
         if reading.odd is None or not (count := int(reading.odd.sum())):
             return
         row, words = int(reading.odd.argmax()), self.words(key)
@@ -92,7 +97,9 @@ class Table:
         text = f"{self.frame.at(row)}: {self.name(key)} is {cell!r}, {reading.reason}"
         text += f" ({count} cells are like that)." if count > 1 else "."
         if reading.held.kind not in ("number", "identifier"):
-            self.findings.append(problem(f"{text} Or list the column in ignore-columns."))
+            self.findings.append(
+                problem(text + " Or list the column in ignore-columns." * may_ignore)
+            )
         elif key in headings(self.settings.number_columns):
             self.findings.append(Finding(f"{text} Such cells count as blank."))
         else:
@@ -117,13 +124,12 @@ def read_table(path: Path, settings: Settings) -> Data:
     labels = table.coded(label)
     table.findings += _label_findings(table, label, labels)
     clients = table.coded(client) if client in table.places else None
-    if clients and "" in clients.names:
-        where = table.frame.at(int((clients.codes == clients.names.index("")).argmax()))
-        table.findings.append(problem(f"{where}: {table.name(client)} is empty."))
+    if clients:
+        _note_blanks(table, client, stops=True)
     for name in names_in(settings.text_columns):
         table.has(name, "text-columns")
-    if settings.picture_column:
-        table.has(settings.picture_column, "picture-column")
+    if settings.picture_column and table.has(settings.picture_column, "picture-column"):
+        _note_blanks(table, heading(settings.picture_column), settings.bad_files == "stop")
     ignored = [key for key in headings(settings.ignore_columns) if key in table.places]
     kinds = {key: asked.get(key) for key in table.places if key not in (*roles, *ignored)}
     if not kinds:
@@ -167,6 +173,13 @@ def _asked_kinds(settings: Settings) -> dict[str, Kind]:
     )
 
 
+def _note_blanks(table: Table, key: str, stops: bool) -> None:
+    words = table.words(key)
+    if (blank := words.among([""])[words.codes]).any():
+        where = table.frame.at(int(blank.argmax()))
+        table.findings.append(Finding(f"{where}: {table.name(key)} is empty.", stops))
+
+
 def _labelled_rows(table: Table, keys: Sequence[str]) -> np.ndarray:
     """Drops the other rows, and returns the numbers that these have in the whole table."""
     keep = np.ones(len(table.frame), dtype=bool)
@@ -195,9 +208,12 @@ def _label_findings(table: Table, key: str, labels: Coded) -> list[Finding]:
         unique = len(labels.names) > 0.9 * len(labels) > 20
         return [problem(f"{opening} looks like a name or a text, not a class. {way_out}")] * unique
     whole = all(number % 1 == 0 for number in numbers)
-    if whole and (len(numbers) <= 20 or -1 <= min(numbers) <= max(numbers) / 50 < len(numbers)):
+    if whole and len(numbers) <= 20:
         return []
-    if whole and np.median(np.bincount(labels.codes)) >= FEW:
+    like_indices = min(numbers) >= -1 and max(numbers) <= 100  # a small site has few of each
+    if whole and (
+        like_indices and min(numbers) <= 2 or np.median(np.bincount(labels.codes)) >= FEW
+    ):
         return [Finding(f"{opening} may be a measurement. Each value is taken as a class.")]
     return [problem(f"{opening} {NOT_CLASSES}, and fpin does no regression. {way_out}")]
 

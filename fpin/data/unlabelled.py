@@ -69,7 +69,7 @@ def _images(path: Path, schema: Schema, settings: Settings) -> Data:
 
 def _table(path: Path, schema: Schema, settings: Settings) -> Data:
     from fpin.data.frames import read_frame
-    from fpin.data.tables import Table, with_pictures
+    from fpin.data.tables import Table, headings, with_pictures
 
     kinds: dict[str, Kind | None] = {column.name: column.kind for column in schema.used}
     if settings.picture_column and not kinds:
@@ -77,10 +77,12 @@ def _table(path: Path, schema: Schema, settings: Settings) -> Data:
     if not kinds:
         raise FpinError(f"{path} is a table, but the model was not trained on one.")
     known = {heading(each.name) for each in schema.columns if each.kind == "identifier"}
+    known |= set(headings(settings.ignore_columns))  # as identifiers often are
     numbers = {heading(name) for name, kind in kinds.items() if kind == "number"}
     table = Table(read_frame(path, list(kinds), lambda key: key not in numbers), settings)
     kinds = {heading(name): kind for name, kind in kinds.items()}
     keys = [k for k in table.places if k in known or names_an_identifier(table.name(k))]
+    keys = [k for k in keys if not table.frame.cells[table.places[k]].dtype.is_nested()]
     keys += [key for key, kind in kinds.items() if kind == "picture"]
     identifiers = {table.name(key): list(table.coded(key)) for key in keys}
     inputs, columns = table.read(kinds)

@@ -14,7 +14,6 @@ from fpin.data.images import BadFile, Images
 from fpin.data.summaries import summarise_column
 from fpin.errors import FpinError
 from fpin.schema import (
-    LONGEST_NAME,
     MOST_CLASSES,
     NUMERIC,
     ColumnSummary,
@@ -23,7 +22,7 @@ from fpin.schema import (
     class_places,
 )
 from fpin.seeds import generator
-from fpin.spelling import heading, ordered_classes
+from fpin.spelling import LONGEST_NAME, heading, ordered_classes
 from mechanism.arrays import Indices
 
 HELD_OUT_SHARE = 0.25
