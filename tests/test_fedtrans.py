@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from fpin_cli.engine import LocalGrid
 from server_app.gather import gather
 from strategies.policies.fedtrans_discriminator import OUTPUT_DECAY, RATE, Discriminator
 from strategies.policies.fedtrans_inference import Beliefs, infer_clean
@@ -73,7 +72,9 @@ def test_in_a_run_it_leaves_out_noisy_models_and_still_pays_for_them():
     assert all(payment.amount for payment in late)
 
 
-def test_the_auxiliary_set_is_balanced_and_never_overlaps_the_test_set():
-    federation = gather(LocalGrid(), small(policy="fedtrans"), True, None)
-    assert np.bincount(federation.validation.labels).tolist() == [20] * 10
+def test_the_auxiliary_set_has_the_test_sets_mix_and_never_overlaps_the_test_set():
+    federation = gather(None, small(policy="fedtrans"), None)
+    taken, left = (np.bincount(each.labels) for each in (federation.validation, federation.test))
+    assert taken.sum() == 200
+    assert np.abs(taken - (taken + left) * 200 / 449).max() < 1
     assert not set(federation.validation.rows) & set(federation.test.rows)

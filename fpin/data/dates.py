@@ -8,9 +8,8 @@ import polars as pl
 from fpin.numerals import Ambiguous
 from mechanism.arrays import Floats
 
-_LIKE_A_DATE = (
-    r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d)"
-)
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LIKE_A_DATE = rf"^(\d{{1,4}}[-/.]\d\d?[-/.]\d|\d\d?[- ]{_MONTH}[- ]\d\d|{_MONTH} \d)"
 _YEARS = ("%y", "%Y")
 _PLAIN = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%B %d, %Y", "%B %d %Y"),
@@ -30,7 +29,9 @@ def days_in(cells: pl.Series) -> Floats:
     if not cells.gather_every(len(cells) // _SAMPLE + 1).str.contains(_LIKE_A_DATE).any():
         return np.full(len(cells), np.nan)
     cells = cells.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC)$", "+00:00")
-    plain, by_day, by_month = (_parsed(cells, each) for each in (_PLAIN, _DAY_FIRST, _MONTH_FIRST))
+    if np.isfinite(plain := _parsed(cells, _PLAIN)).all():
+        return plain
+    by_day, by_month = (_parsed(cells, each) for each in (_DAY_FIRST, _MONTH_FIRST))
     days, months = (np.isfinite(each).sum() for each in (by_day, by_month))
     if days == months and not np.array_equal(by_day, by_month, equal_nan=True):
         raise Ambiguous("which could have its day or its month first. Write dates as 2024-01-31")

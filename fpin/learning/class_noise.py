@@ -48,12 +48,12 @@ def fit_class_rates(logits: Floats, labels: Indices) -> tuple[Floats, Floats]:
     bounds = [(logit(1e-3), logit(HIGHEST_NOISE_RATE)), (0, 2), *[(-20, 20)] * (2 * classes)]
     rates, chances = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
     # The floor took real doubt with it, and a clean client's few surprises are just that.
-    doubt = rates * taught * (1 - _is_noise((chances @ rates).mean()))
+    doubt = rates * taught * (1 - is_noise((chances @ rates).mean()))
     moved = chances * doubt
     return rates - doubt, chances - moved + (moved.sum(1, keepdims=True) - moved) / (classes - 1)
 
 
-def _is_noise(rate: float) -> float:
+def is_noise(rate: float) -> float:
     """From 0 well below `_REAL_DOUBT`, to 1 well above."""
     return float(rate**4 / (rate**4 + _REAL_DOUBT**4))
 
@@ -67,6 +67,6 @@ def _without_floor(logits: Floats) -> tuple[Floats, float]:
     chances, others = softmax(logits), logits.shape[1] - 1
     lowest, typical = np.quantile(chances, [0.02, 0.5], axis=0)
     rare = typical.argsort()[: (others + 1) // 2]
-    taught = _is_noise(lowest[rare].mean() * others)
+    taught = is_noise(lowest[rare].mean() * others)
     floor = min(typical[rare].mean(), 2 * lowest[rare].mean()) * taught
     return np.log(np.maximum(chances - floor, 0) + floor / 100 + 1e-12), taught
