@@ -59,7 +59,8 @@ def examine(
         if own:
             findings += checks.unknown_classes(own.source, own.manifest, schema, stop=True)
             training, held_out = own.split(schema, hold_out=False)
-            test = held_out if len(held_out) else training
+            if not len(test := held_out if len(held_out) else training):
+                raise FpinError(f"{own.source} holds no sample of any of the classes.")
         validation = None
         with noting(findings):
             test, validation = _set_aside(test, settings.validation_samples or needed, settings)

@@ -8,7 +8,7 @@ from flwr.serverapp import Grid
 
 from fpin.data import checks
 from fpin.data.agreement import agree
-from fpin.data.findings import Finding, noting
+from fpin.data.findings import Finding, noting, problem
 from fpin.data.overview import Overview
 from fpin.data.sources import open_as_it_is
 from fpin.data.store import Samples
@@ -53,6 +53,8 @@ class SimulatedClients(Holders):
         overview.findings += checks.unknown_classes(store.source, store.manifest, schema, stop=True)
         self.train, test = store.split(schema, hold_out=not settings.test_data)
         overview.splits["train"] = self.train.counts(len(schema.classes))
+        if np.count_nonzero(overview.splits["train"]) < 2:
+            overview.findings.append(problem("The training samples hold fewer than two classes."))
         with noting(overview.findings):
             if settings.real_silos:
                 held = zip(*real_silos(store, self.train, settings), strict=True)

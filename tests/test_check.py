@@ -100,6 +100,14 @@ def test_data_with_nothing_to_learn_stops_a_run():
     assert "needs encoder and text-columns" in problems(examined(dataset=path)[0])
 
 
+def test_a_test_set_of_other_classes_stops_a_run():
+    train, test = (
+        write("t.csv", "x,y,label", points(80)),
+        write("u.csv", "x,y,label", [(1, 2, "p")]),
+    )
+    assert "no sample of any of the classes" in problems(examined(dataset=train, test_data=test)[0])
+
+
 def test_non_ascii_text_and_paths_survive_an_ascii_locale():
     write("données.csv", "größe,y,label", [(x, y, "猫犬"[c]) for x, y, c in points(80)])
     Path("s.toml").write_text('dataset = "données.csv"\nclients = 2\nwinners = 1\n', "utf-8")

@@ -70,8 +70,6 @@ def class_sizes(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator
         small.append(f"{name!r} ({totals[name]}{f', a slip for {near[0]!r}?' if near else ''})")
     if small:
         yield Finding(f"These classes have fewer than {FEW} samples: {listed(small)}.")
-    if not sum(splits["train"]) or np.count_nonzero(splits["train"]) < 2:
-        yield problem("The training samples hold fewer than two of the classes.")
     untested = [name for name, count in zip(totals, splits["test"], strict=True) if not count]
     if untested := [name for name in untested if name in large]:
         yield Finding(
