@@ -55,6 +55,11 @@ def test_every_problem_is_listed_at_once(fpin, capsys):
     assert not Path("run").exists()
 
 
+def test_check_asks_the_policy_too(fpin):
+    options = flags(policy="rhfl", fine_tune_epochs=1)
+    assert "no global model to fine-tune" in fpin("check", *options, fails=True)
+
+
 def test_a_run_prints_the_short_form_before_its_result(fpin):
     shown = fpin("run", "--out", "run", *clinic()).splitlines()
     assert shown[:3] == [

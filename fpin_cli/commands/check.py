@@ -1,6 +1,7 @@
 import json
 from argparse import Namespace
 
+from fpin.data.findings import noting
 from fpin.data.hub import pinned
 from fpin.data.overview import Overview
 from fpin.errors import FpinError, listed, printable
@@ -9,12 +10,19 @@ from fpin.settings import Settings
 from fpin_cli.given import given_values
 from fpin_cli.output import Row, print_rows, table
 from server_app.gather import examine
+from strategies.policies import policy_class
+from strategies.policy import Setup
 
 MOST_ROWS = 100  # of a table on the terminal
 
 
 def main(args: Namespace) -> None:
-    overview, _ = examine(None, pinned(Settings.parse(given_values(args))))
+    settings = pinned(Settings.parse(given_values(args)))
+    overview, federation = examine(None, settings)
+    if federation:
+        with noting(overview.findings):  # a policy may refuse its settings
+            given = settings.seed, settings.rounds, federation.learner, federation.validation
+            policy_class(settings)(Setup(settings.without_truth(), *given))
     problems = overview.texts(stops=True)
     if args.format == "json":
         print(json.dumps(_document(overview)))
