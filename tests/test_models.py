@@ -125,3 +125,18 @@ def test_init_writes_an_app_that_runs_on_a_table_and_predicts(fpin, monkeypatch)
     assert (
         np.mean([row["prediction"] == label for row, label in zip(rows, truth, strict=True)]) > 0.9
     )
+
+
+def test_a_tasks_named_integers_reach_its_model_as_integers():
+    Path("codes_task.py").write_text(
+        "from torch import nn\nfrom fpin import Data, Task\n"
+        "class Codes(Task):\n"
+        "    def load(self, source):\n"
+        "        return Data([[n % 4] for n in range(400)], [0, 1] * 200, features=['Code'])\n"
+        "    def prepare(self, inputs, schema):\n"
+        "        return inputs[:, schema.features.index('Code')]\n"
+        "    def build_model(self, schema):\n"
+        "        return nn.Embedding(4, 2)\n"
+    )
+    own = {"task": "codes_task:Codes", "app_dir": str(Path.cwd()), "learning_rate": 1}
+    assert run(**own, noise="none").accuracy == 1

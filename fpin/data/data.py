@@ -88,8 +88,9 @@ class Data:
 
     @property
     def is_table(self) -> bool:
-        """Whether each sample is one row of named features."""
-        return bool(len(self.features) and len(self.inputs)) and np.ndim(self.inputs[0]) == 1
+        """Whether each sample is one row of named floats. A task's integers stay as they are."""
+        first = np.asarray(self.inputs[0] if len(self.features) and len(self.inputs) else 0)
+        return first.ndim == 1 and first.dtype.kind == "f"
 
     def held(self) -> list[Held]:
         """One for each column of `inputs`, if `is_table`."""

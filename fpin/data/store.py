@@ -113,7 +113,9 @@ class Store:
             vectors = {n: self.array(f"vectors-{n}") for n in places if self.has(f"vectors-{n}")}
             layout = Layout(inputs, self.held, vectors, schema, self.source)
             return Samples(inputs, rows, labels[rows], layout)
-        if schema.used or inputs.shape[1:] != schema.shape:
+        by_name = schema.features and self.manifest.features
+        coded = any(held.kind != "number" for held in self.held)
+        if not by_name and (schema.used or coded or inputs.shape[1:] != schema.shape):
             wanted = "a table with headings" if schema.used else schema.shape
             raise FpinError(
                 f"{self.source} has samples of shape {inputs.shape[1:]}, "
@@ -138,8 +140,8 @@ class Store:
 def _feature_order(
     held: Sequence[str], wanted: Sequence[str], source: str
 ) -> Callable[[np.ndarray], np.ndarray] | None:
-    """For samples of several axes whose last one has names, such as a task's time series."""
-    if not wanted or -1 not in (order := class_places(wanted, held)) and order == sorted(order):
+    """For a task's own arrays, if their last axis has names."""
+    if not wanted or (order := class_places(wanted, held)) == list(range(len(held))):
         return None
     if -1 in order:
         raise FpinError(f"{source} lacks the feature {wanted[order.index(-1)]!r}.")

@@ -156,7 +156,7 @@ def _write_table(
     data: Data, folder: Path, source: str, vectors: Mapping[int, np.ndarray]
 ) -> list[ColumnSummary]:
     inputs, sites = data.inputs, None if data.clients is None else Coded.of(data.clients)
-    if inputs.dtype.kind not in "biuf" or inputs.shape[1] != len(data.features):
+    if inputs.shape[1] != len(data.features):
         raise FpinError(f"{source} needs one number for each of its {len(data.features)} features.")
     with (folder / "inputs.npy").open("wb") as file:
         _write_header(file, np.dtype(np.float32), inputs.shape)
