@@ -42,3 +42,14 @@ def fpin(capsys):
         return err if ended else out
 
     return call
+
+
+@pytest.fixture(scope="session")
+def code(tmp_path_factory):
+    """The released commit's files."""
+    import released
+
+    folder = released.unpack(tmp_path_factory.mktemp("released"))
+    where = released.python(folder, "-P", "-c", "import fpin; print(fpin.__file__)")
+    assert where.startswith(str(folder))
+    return folder

@@ -23,14 +23,6 @@ class Frozen(Task):
 """
 
 
-@pytest.fixture(scope="module")
-def code(tmp_path_factory):
-    folder = released.unpack(tmp_path_factory.mktemp("released"))
-    where = "import os; os.chdir('/'); import fpin; print(fpin.__file__)"
-    assert released.python(folder, "-P", "-c", where).startswith(str(folder))
-    return folder
-
-
 @pytest.mark.parametrize("case", ["digits", "table", "frozen"])
 def test_a_seeded_run_gives_the_released_books_and_a_released_half_resumes(fpin, code, case):
     """The table has a row number and a class of NA, which the released run was trained with."""
