@@ -90,7 +90,13 @@ def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[Ru
                 ledger.record_settings(settings)
             if resume:
                 write_whole(path / SETTINGS, to_toml(settings))
-            yield RunFolder(path, settings, ledger)
+            try:
+                yield RunFolder(path, settings, ledger)
+            except FpinError:
+                if not (resume or ledger.begun):  # the settings were refused: there is no run
+                    for name in (FILE_NAME, SECRET, SETTINGS):
+                        (path / name).unlink(missing_ok=True)
+                raise
     finally:
         lock.release()
 

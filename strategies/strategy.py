@@ -48,6 +48,14 @@ class PaidFederation(Strategy):
         self.settings, self.ledger = folder.settings, folder.ledger
         self.out_of_budget = False
         simulated = federation.simulated is not None
+        setup = Setup(
+            self.settings.without_truth(),
+            self.settings.seed if simulated else folder.secret(),
+            (self.ledger.settings_history()[0] if self.ledger.begun else self.settings).rounds,
+            federation.learner,
+            federation.validation,
+        )
+        self.policy = policy_class(self.settings)(setup)  # first, as it may refuse the settings
         if not self.ledger.begun:
             facts = {
                 "run": "simulation" if simulated else secrets.token_hex(8),
@@ -56,14 +64,6 @@ class PaidFederation(Strategy):
                 "data": federation.data.model_dump(),
             }
             self.ledger.begin(self.settings, facts, self._save(0, federation.start, 0))
-        setup = Setup(
-            self.settings.without_truth(),
-            self.settings.seed if simulated else folder.secret(),
-            self.ledger.settings_history()[0].rounds,
-            federation.learner,
-            federation.validation,
-        )
-        self.policy = policy_class(self.settings)(setup)
         if saved := self.ledger.policy_state():
             self.policy.state, self.policy.arrays = self.policy.read(saved)
         self._head = Letterhead(

@@ -160,3 +160,9 @@ def test_a_used_folder_is_left_as_it_is(fpin):
     Path("mine/model.pt").write_text("precious")
     assert "would overwrite" in fpin("run", "--out", "mine", fails=True)
     assert Path("mine/model.pt").read_text() == "precious"
+
+
+def test_a_policys_refusal_leaves_the_folder_free(fpin):
+    options = ["run", "--out", "run", *flags(policy="rhfl", rounds=1)]
+    assert "no global model" in fpin(*options, "--set=fine-tune-epochs=1", fails=True)
+    fpin(*options)
