@@ -177,3 +177,10 @@ def test_a_local_copy_of_mnist_is_read_from_data_dir():
             )
     manifest = open_store("mnist", small(data_dir=str(Path.cwd()))).manifest
     assert (manifest.samples, manifest.held_out, manifest.shape) == (8, 2, (28, 28, 1))
+
+
+def test_an_open_store_outlives_a_refresh_of_its_cache():
+    first = store(table("t.csv"))
+    assert store(table("t.csv", rows=10)).manifest.samples == 10
+    samples = first.everything(agree([first.manifest]))
+    assert (samples.read().shape, first.ids(samples.rows)[-1]) == ((120, 4), "row 120")

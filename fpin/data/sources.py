@@ -58,7 +58,7 @@ def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> St
             (draft := home / "draft").mkdir(parents=True)
             listing.write_text(json.dumps(_build(source, settings, silos, draft)))
             draft.rename(folder := current())
-    return Store(folder, source)
+        return Store(folder, source)
 
 
 def read_source(source: str, settings: Settings) -> Data:

@@ -57,17 +57,22 @@ class Samples:
 
 
 class Store:
-    """One cached data set. Opening it reads only its manifest."""
+    """One cached data set.
+
+    Opening it maps every file and reads only the manifest, so it outlives a refresh of the cache.
+    """
 
     def __init__(self, folder: Path, source: str) -> None:
         self.folder, self.source = folder, source
-        self.manifest = Manifest.model_validate_json((folder / "manifest.json").read_bytes())
+        self._arrays = {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
+        self._texts = {file.stem: np.memmap(file, mode="r") for file in folder.glob("*.json")}
+        self.manifest = Manifest.model_validate_json(self._texts["manifest"].tobytes())
 
     def has(self, name: str) -> bool:
-        return (self.folder / f"{name}.npy").exists()
+        return name in self._arrays
 
     def array(self, name: str) -> np.ndarray:
-        mapped: np.ndarray = np.load(self.folder / f"{name}.npy", mmap_mode="r")
+        mapped: np.ndarray = self._arrays[name]
         return mapped
 
     @cached_property
@@ -134,7 +139,7 @@ class Store:
         return samples.take(~held), test
 
     def _json(self, name: str) -> Any:
-        return json.loads((self.folder / f"{name}.json").read_bytes())
+        return json.loads(self._texts[name].tobytes())
 
 
 def _feature_order(
