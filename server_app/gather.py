@@ -1,5 +1,7 @@
 """Finding out what the federation's data looks like, before anything is written or trained."""
 
+import hashlib
+
 import numpy as np
 from flwr.serverapp import Grid
 
@@ -71,8 +73,9 @@ def examine(
         learner, start = _model(settings, schema, agreed is not None, holders.up_to_date)
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
         if not any(each.stops for each in findings):
-            summary = overview.summary(schema)
-            return overview, Federation(learner, start, holders.accounts, test, validation, summary)
+            seen = [part.labels.tobytes() for part in (holders.train, test, validation) if part]
+            about = overview.summary(schema), hashlib.sha256(b"".join(seen)).hexdigest()
+            return overview, Federation(learner, start, holders.accounts, test, validation, *about)
     return overview, None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from flwr.serverapp import Grid
@@ -44,8 +45,12 @@ def federation_run(
     if not resume:
         refuse_used(out)
     settings = pinned(settings)
-    agreed = _agreed_schema(out, settings, simulated) if resume else None
+    facts = _facts_to_resume(out, settings, simulated) if resume else {}
+    agreed = Schema.model_validate(facts["schema"]) if facts else None
     federation = gather(None if simulated else grid, settings, agreed)
+    if facts.get("labels", federation.labels) != federation.labels:  # fpin 0.1 recorded none
+        sources = " or ".join(filter(None, [settings.dataset * simulated, settings.test_data]))
+        raise FpinError(f"The labels in {sources} have changed since the run began.")
     world_for.cache_clear()  # the data may have changed since this process last read it
     with hold(out, settings, resume=resume) as folder:
         strategy = PaidFederation(folder, federation, on_round)
@@ -62,12 +67,12 @@ def federation_run(
             write_report(out)
 
 
-def _agreed_schema(out: Path, settings: Settings, simulated: bool) -> Schema | None:
+def _facts_to_resume(out: Path, settings: Settings, simulated: bool) -> dict[str, Any]:
     if not (out / FILE_NAME).exists():
-        return None
+        return {}
     with Ledger(out / FILE_NAME) as ledger:
         if not ledger.begun:
-            return None
+            return {}
         facts = ledger.facts()
         if facts["simulated"] and not simulated:
             raise FpinError(f"{out} holds a simulation, which real nodes cannot go on with.")
@@ -76,4 +81,4 @@ def _agreed_schema(out: Path, settings: Settings, simulated: bool) -> Schema | N
                 f"{out} holds a deployment. Resume it with --link and its SuperLink's name."
             )
         check_change(ledger, settings)
-        return Schema.model_validate(facts["schema"])
+        return facts

@@ -11,7 +11,10 @@ from fpin.weights import Weights
 
 @dataclass(frozen=True)
 class Federation:
-    """`simulated` lists a simulation's accounts. With no `test` set, the nodes evaluate."""
+    """`simulated` lists a simulation's accounts. With no `test` set, the nodes evaluate.
+
+    `labels` is a SHA-256 of those that the server can see, which a resumed run must find again.
+    """
 
     learner: Learner
     start: Weights
@@ -19,3 +22,4 @@ class Federation:
     test: Samples | None
     validation: Samples | None
     data: DataSummary
+    labels: str

@@ -62,6 +62,7 @@ class PaidFederation(Strategy):
                 "simulated": simulated,
                 "schema": federation.learner.schema.model_dump(),
                 "data": federation.data.model_dump(),
+                "labels": federation.labels,
             }
             self.ledger.begin(self.settings, facts, self._save(0, federation.start, 0))
         if saved := self.ledger.policy_state():

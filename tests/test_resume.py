@@ -9,7 +9,7 @@ from fpin.ledger.ledger import Ledger
 from fpin.run_folder import RunFolder, hold
 
 from nodes import Node, deploy
-from support import books, fail_once, flags, ledger, run, small
+from support import OWN_DATA, books, fail_once, flags, ledger, points, run, small, write
 
 FULL = OSError(errno.ENOSPC, "No space left on device")
 
@@ -97,3 +97,13 @@ def test_a_damaged_model_or_a_missing_run_is_named(fpin):
     run()
     Path("run/models/round-000004.pt").write_bytes(b"oops")
     assert "missing or damaged" in fpin("resume", "run", "--set", "rounds=5", fails=True)
+
+
+@pytest.mark.parametrize("changed", ["train.csv", "test.csv"])
+def test_a_run_does_not_go_on_with_other_labels(fpin, changed):
+    train, test = (write(n, "x,y,label", points(80, len(n))) for n in ("train.csv", "test.csv"))
+    run(**OWN_DATA | {"rounds": 1}, dataset=train, test_data=test)
+    write(changed, "x,y,label", [(x, y, 1 - label) for x, y, label in points(80, len(changed))])
+    assert "have changed since" in fpin("resume", "run", "--set=rounds=2", fails=True)
+    write(changed, "x,y,label", points(80, len(changed)))
+    fpin("resume", "run", "--set=rounds=2")
