@@ -1,5 +1,6 @@
 """Small runs and small data sets that many tests need."""
 
+import gzip
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -134,3 +135,14 @@ def striped(number):
     values = np.random.default_rng(number).uniform(0.05, 0.3, (16, 16))
     values[:, :8] += 0.6
     return values.T.copy() if number % 2 else values
+
+
+def write_mnist(folder, count):
+    """The four IDX files, with `count` training pictures and 2 test pictures of two classes."""
+    Path(folder).mkdir(exist_ok=True)
+    for part, size in (("train", count), ("t10k", 2)):
+        images = np.random.default_rng(size).integers(0, 256, (size, 28, 28))
+        for name, array in (("images-idx3", images), ("labels-idx1", np.arange(size) % 2)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">i4").tobytes()
+            content = gzip.compress(header + array.astype("B").tobytes())
+            Path(folder, f"{part}-{name}-ubyte.gz").write_bytes(content)

@@ -9,7 +9,7 @@ from fpin.data.agreement import agree
 from fpin.data.sources import open_store
 from fpin.errors import FpinError
 
-from support import blobs, books, flags, ledger, run, small
+from support import blobs, books, flags, ledger, run, small, write_mnist
 
 
 def store(source, **changes):
@@ -164,17 +164,7 @@ def test_a_run_started_with_a_relative_path_resumes_from_another_folder(fpin, mo
 
 
 def test_a_local_copy_of_mnist_is_read_from_data_dir():
-    import gzip
-
-    for part, count in (("train", 6), ("t10k", 2)):
-        for name, array in (
-            ("images-idx3", np.zeros((count, 28, 28))),
-            ("labels-idx1", np.arange(count) % 2),
-        ):
-            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">i4").tobytes()
-            Path(f"{part}-{name}-ubyte.gz").write_bytes(
-                gzip.compress(header + array.astype("B").tobytes())
-            )
+    write_mnist(".", 6)
     manifest = open_store("mnist", small(data_dir=str(Path.cwd()))).manifest
     assert (manifest.samples, manifest.held_out, manifest.shape) == (8, 2, (28, 28, 1))
 

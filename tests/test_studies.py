@@ -1,4 +1,6 @@
 import csv
+import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +8,9 @@ import pytest
 
 from examples.sample_data import digits
 from fpin.run_folder import SUMMARY
+from fpin_cli.studies.study import Study
 
-from support import books, flags, run
+from support import PROJECT, books, flags, run, small, write_mnist
 
 
 def rows(path):
@@ -70,6 +73,32 @@ def test_edited_test_or_outside_data_is_run_again(fpin, setting):
         options = [*flags(rounds=1), f"--set={setting}=more.npz", "--seeds", 0]
         fpin("compare", "--policy", "mcp", *options, "--out", "c")
     assert len(list(Path("c/runs").iterdir())) == 2
+
+
+@pytest.mark.parametrize("setting", ["dataset", "test-data", "outside-data"])
+def test_another_or_an_edited_copy_of_a_named_data_set_gets_a_run_of_its_own(setting):
+    def folder(data_dir):
+        settings = small(**{setting: "mnist", "data-dir": str(Path(data_dir).absolute())})
+        return Study(Path("c"), [0], 1).folder(settings)
+
+    write_mnist("a", 6)
+    write_mnist("b", 8)
+    first = folder("a")
+    assert first == folder("a") != folder("b")
+    write_mnist("a", 10)
+    assert folder("a") != first
+
+
+def test_a_change_to_fpins_own_code_gets_a_run_of_its_own():
+    shutil.copytree(PROJECT / "mechanism", "copy/mechanism")
+    shutil.copytree(PROJECT / "fpin_cli", "copy/fpin_cli")
+    names = []
+    for edit in ("", "", "# edited"):
+        with open("copy/mechanism/pricing.py", "a") as file:
+            file.write(edit)
+        copy = runpy.run_path(str(Path("copy/fpin_cli/studies/study.py").absolute()))
+        names.append(copy["Study"](Path("c"), [0], 1).folder(small()))
+    assert names[0] == names[1] != names[2]
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,26 @@ def read_built_in(name: str, settings: Settings) -> Data:
 
         digits = load_digits()
         return Data((digits.images[..., None] * 255 / 16).astype(np.uint8), digits.target)
-    root = Path(settings.data_dir) if settings.data_dir else cache_dir() / "downloads"
-    for folder in (root / name, root / f"{name}-jpeg", root):
+    if not (folder := local_copy(name, settings)):
+        return _through_torchvision(name, _root(settings))
+    if name == "cifar10":
+        return read_image_folder(folder, settings.image_size if settings.encoder else 32)
+    return joined(*(_read_idx(folder / file) for file in _IDX_FILES))
+
+
+def local_copy(name: str, settings: Settings) -> Path | None:
+    """The folder of the user's own copy, which may change. Torchvision checks its own."""
+    root = _root(settings)
+    for folder in (root / name, root / f"{name}-jpeg", root) * (name in _TORCHVISION_NAMES):
         if name == "cifar10" and (folder / "train" / "airplane").is_dir():
-            return read_image_folder(folder, settings.image_size if settings.encoder else 32)
+            return folder
         if name != "cifar10" and all((folder / file).is_file() for file in _IDX_FILES):
-            return joined(*(_read_idx(folder / file) for file in _IDX_FILES))
-    return _through_torchvision(name, root)
+            return folder
+    return None
+
+
+def _root(settings: Settings) -> Path:
+    return Path(settings.data_dir) if settings.data_dir else cache_dir() / "downloads"
 
 
 def _read_idx(path: Path) -> np.ndarray:

@@ -44,7 +44,7 @@ def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> St
     options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), silos]
     home = cache_dir() / "data" / _digest([_CACHE_VERSION, source, *options])
     task = source_of(settings.task, settings.app_dir).read_bytes() if settings.task else b""
-    state, listing = [task, _stats(_files(source))], home / "pictures.json"
+    state, listing = [task, _stats(_files(source, settings))], home / "pictures.json"
 
     def current() -> Path:
         """Only reading a table tells which pictures it lists, so the last list is kept."""
@@ -139,9 +139,11 @@ def _read(source: str, settings: Settings, silos: bool) -> Data:
     return read(source)
 
 
-def _files(source: str) -> list[str]:
+def _files(source: str, settings: Settings) -> list[str]:
     if source in BUILT_IN_DATA:
-        return []
+        from fpin.data.builtin import local_copy
+
+        return _files(str(copy), settings) if (copy := local_copy(source, settings)) else []
     walk = os.walk(source, followlinks=True)
     files = [
         os.path.join(root, name) for root, _, names in walk for name in names if name[0] != "."

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -25,6 +26,7 @@ from fpin.report.plots import figure
 from fpin.run_folder import SETTINGS, SUMMARY
 from fpin.settings import Settings
 from fpin.sheets import to_csv
+from fpin_cli.bundle import PACKAGES
 from fpin_cli.engine import run_locally
 from fpin_cli.output import Row, table
 from fpin_cli.studies.result import SECONDS, Result
@@ -65,9 +67,9 @@ class Study:
         }
 
     def folder(self, settings: Settings) -> Path:
-        """Named for all that decides the result, the user's data and own policy included."""
+        """Named for all that decides the result, the data and the code included."""
         policy_class(settings)
-        parts: list[object] = [sorted(settings.model_dump(exclude=_NO_EFFECT).items())]
+        parts: list[object] = [sorted(settings.model_dump(exclude=_NO_EFFECT).items()), _code()]
         parts.append(open_store(settings.dataset, settings, silos=settings.real_silos).folder.name)
         if settings.test_data:
             parts.append(open_store(settings.test_data, settings).folder.name)
@@ -124,6 +126,14 @@ class Study:
             stop_pool(pool)
         if failures:
             raise FpinError(f"{len(failures)} of {len(pending)} runs failed. {min(failures)}")
+
+
+@cache
+def _code() -> str:
+    """A hash of fpin's own source. The studies hold policies of their own, so they count too."""
+    top = Path(__file__).parents[2]
+    files = sorted(file for name in (*PACKAGES, "fpin_cli") for file in (top / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _run_one(settings: Settings, folder: Path) -> None:
