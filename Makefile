@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/fpin run --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: install
-	$(BIN)/pytest --quiet --numprocesses 2 --ignore tests/e2e
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal --ignore tests/e2e
 
 # The end-to-end tests find these in Hugging Face's cache, and download nothing themselves.
 models: install

@@ -1,3 +1,4 @@
+import gc
 import os
 
 from fpin.offline import SWITCHES
@@ -9,6 +10,7 @@ os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1", SE_OFFLINE="true", SE_AVOI
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(50_000)  # as the command does: scanning torch's objects is slow
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None
 )

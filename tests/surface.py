@@ -15,7 +15,8 @@ def of_callable(name, function):
     for place, each in enumerate(inspect.signature(function).parameters.values()):
         default = "<function>" if callable(each.default) else repr(each.default)
         default = "<required>" if each.default is each.empty else default
-        yield f"{name}({each.name}) at {None if each.kind == each.KEYWORD_ONLY else place} = {default}"
+        at = None if each.kind == each.KEYWORD_ONLY else place
+        yield f"{name}({each.name}) at {at} = {default}"
 
 
 def of_class(name, kind):
