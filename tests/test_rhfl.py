@@ -94,4 +94,4 @@ def test_a_node_that_sends_its_notes_back_unread_does_not_supply_the_runs_model(
 def test_settings_that_it_cannot_use_are_refused_before_any_award(fpin, change, message):
     Path("t.csv").write_text("x,label\n" + "1,a\n2,b\n" * 4)
     assert message in fpin("run", "--out", "run", *flags(policy="rhfl", **change), fails=True)
-    assert ledger().awards() == []
+    assert not Path("run/ledger.sqlite").exists()
