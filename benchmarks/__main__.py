@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fpin.offline import SWITCHES
+from fpin.base.offline import SWITCHES
 from fpin_cli.given import assignments
 
 NAMES = ("engines", "market", "scale", "deployed", "labels", "tables", "flips")

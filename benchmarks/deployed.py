@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.engines import HERE, export_model
 from deploy.federation import Services
+from fpin.config.settings import Settings
 from fpin.data.agreement import agree
 from fpin.data.sources import open_store
-from fpin.settings import Settings
 from fpin_cli.output import print_rows
 
 ROUNDS = 5  # the first is left out, as nodes install the app in it

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 
 from benchmarks.measure import Measured, environment, measure, simulation_link
+from fpin.base.machine import cores
+from fpin.config.settings import Settings
+from fpin.config.settings_file import to_toml
+from fpin.data.schema import Schema
 from fpin.learning.models import cnn
-from fpin.machine import cores
-from fpin.schema import Schema
-from fpin.settings import Settings
-from fpin.settings_file import to_toml
-from fpin.simulation.world import World
-from fpin.summary import summary_of
+from fpin.report.summary import summary_of
 from fpin_cli.output import print_rows
+from fpin_lab.simulation.world import World
 
 HERE = Path(__file__).parent.absolute()
 # The demo's length on digits; otherwise the paper's round (all the data, 5 epochs), 10 times.
@@ -26,6 +26,7 @@ LENGTHS = {"digits": {}, "other": {"rounds": 10, "local-epochs": 5, "evaluate-ev
 def main(args: Namespace) -> None:
     for dataset in args.datasets:
         values = {"dataset": dataset, "data-dir": args.data_dir or "", "device": args.device}
+        values["alternatives"] = "none"  # the other contestants train no models beside the one
         length = LENGTHS.get(dataset, LENGTHS["other"])
         settings = Settings.parse({**values, **length, "policy": "fedavg", "noise": "none"})
         results = _race(settings, export(settings, Path(dataset).absolute()))
@@ -70,7 +71,7 @@ def _race(settings: Settings, folder: Path) -> dict[str, tuple[Measured, float |
     results["stock Flower app"] = took, history[-1]["accuracy"]
     with simulation_link() as (env, link):
         config = f'{shared} dataset="{settings.dataset}" data-dir="{settings.data_dir}" '
-        config += f'policy="fedavg" noise="none" out="{folder / "flower"}"'
+        config += f'policy="fedavg" noise="none" alternatives="none" out="{folder / "flower"}"'
         took = measure(["flwr", "run", HERE.parent, *nodes, "-c", config], env, link)
     results["fpin under flwr run"] = took, summary_of(folder / "flower").accuracy
     for precision in ("float32", "bfloat16"):

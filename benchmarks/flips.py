@@ -9,10 +9,10 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import f1_score
 
 from benchmarks.labels import judged
-from fpin.machine import cores
+from fpin.base.machine import cores
 from fpin_cli.output import print_rows
-from fpin_cli.studies.result import Result, spread
-from fpin_cli.studies.study import Study
+from fpin_lab.studies.result import Result, spread
+from fpin_lab.studies.study import Study
 
 
 def main(args: Namespace) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from fpin.offline import offline_environment
+from fpin.base.offline import offline_environment
 
 
 class Measured(NamedTuple):

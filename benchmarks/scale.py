@@ -9,10 +9,10 @@ import psutil
 
 from benchmarks.measure import environment, measure
 from examples.sample_data import digits
+from fpin.config.settings import Settings
 from fpin.ledger.entries import Round
-from fpin.settings import Settings
-from fpin_cli.engine import run_locally
 from fpin_cli.output import print_rows
+from fpin_lab.engines.local import run_locally
 
 
 def main(args: Namespace) -> None:
@@ -25,6 +25,7 @@ def _clients() -> None:
     images, labels = digits()
     np.savez("many.npz", x=np.tile(images, (40, 1, 1)), y=np.tile(labels, 40))
     fixed = ["dataset=many.npz", "test-data=digits", "samples-per-client=5", "rounds=5"]
+    fixed += ["alternatives=none"]
     rows = []
     for clients in (10, 1000, 10_000):  # the first also fills the cache
         options = [f"--set={each}" for each in [*fixed, "local-epochs=1", f"clients={clients}"]]

@@ -7,10 +7,10 @@ from unicodedata import normalize
 
 from flwr.common import log
 
+from fpin.base.errors import FpinError, listed
+from fpin.data.readers.sheets import read_sheet
+from fpin.data.schema import Schema, class_places
 from fpin.data.store import Samples
-from fpin.errors import FpinError, listed
-from fpin.schema import Schema, class_places
-from fpin.sheets import read_sheet
 
 FILE_NAME = "labels.csv"
 

@@ -2,22 +2,17 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from logging import ERROR, WARNING
-from pathlib import Path
+from logging import WARNING
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from client_app.node_config import NodeConfig
-from client_app.sites import OwnSite, SimulatedSite, Site
-from fpin.data.findings import NOT_CLASSES
+from client_app.sites import OwnSite, Site
+from fpin.base.plugins import load_object
+from fpin.config.settings import Settings
 from fpin.data.summaries import disclosed
-from fpin.errors import FpinError
-from fpin.messages import (
-    NODE_FAILED,
-    NOT_CLASSIFICATION,
-    SIMULATION_FAILED,
+from fpin.protocol.messages import (
     BidReply,
     Description,
     Request,
@@ -25,7 +20,6 @@ from fpin.messages import (
     pack,
     request_in,
 )
-from fpin.settings import Settings
 
 app = ClientApp()
 
@@ -36,20 +30,14 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
     """Flower would send an exception's text, with any private path in it, to the server."""
 
     def handle(message: Message, context: Context) -> Message:
-        simulated = False
+        kind: type[Site] = OwnSite
         try:
             request = request_in(message.content)
-            simulated = request.seat is not None and "data" not in context.node_config
-            site = _site(request, context, simulated)
+            kind = _site_class(request, context)
+            site = kind.of(request, _settings(request.settings), context.node_config)
             return Message(answer(request, site, message.content), reply_to=message)
         except Exception as error:
-            expected = isinstance(error, FpinError | OSError)
-            if not (simulated and expected):
-                log(ERROR, "%s failed: %s", answer.__name__, error, exc_info=not expected)
-            if simulated:
-                return Message(Error(SIMULATION_FAILED, str(error)), reply_to=message)
-            code = NOT_CLASSIFICATION if NOT_CLASSES in str(error) else NODE_FAILED
-            return Message(Error(code, "see the node's log"), reply_to=message)
+            return Message(kind.error_for(error, answer.__name__), reply_to=message)
 
     return handle
 
@@ -59,17 +47,12 @@ def _settings(text: str) -> Settings:
     return Settings.model_validate_json(text)
 
 
-def _site(request: Request, context: Context, simulated: bool) -> Site:
-    settings = _settings(request.settings)
-    if simulated and request.seat:
-        return SimulatedSite(settings, request.seat.client, Path(request.seat.run_folder))
-    return OwnSite(NodeConfig.parse(context.node_config), settings, request.hold_out)
-
-
-def _keep_receipts(request: Request, site: Site) -> int | None:
-    if not request.receipts:
-        return None
-    return site.book.keep(request.run, request.account, request.receipts)
+def _site_class(request: Request, context: Context) -> type[Site]:
+    """The node's one choice. A node that has an owner's data never loads the lab."""
+    if "data" in context.node_config or not request.simulated_client:
+        return OwnSite
+    lab: type[Site] = load_object("fpin_lab.simulation.site:SimulatedSite")
+    return lab
 
 
 @app.query("describe")
@@ -80,13 +63,16 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
     manifest = disclosed(site.store)
     if not request.details:
         manifest = manifest.model_copy(update={"contents": None})
-    return pack(Description(token=request.token, round=request.round, manifest=manifest))
+    alone = site.trains_alone and request.details
+    return pack(
+        Description(token=request.token, round=request.round, manifest=manifest, trains_alone=alone)
+    )
 
 
 @app.query("bid")
 @_guarded
 def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    held, size = _keep_receipts(request, site), site.size(request)
+    held, size = site.keep_receipts(request), site.size(request)
     reply = BidReply(
         token=request.token,
         round=request.round,
@@ -100,7 +86,7 @@ def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
 @app.query("settle")
 @_guarded
 def settle(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    held = _keep_receipts(request, site)
+    held = site.keep_receipts(request)
     return pack(Settlement(token=request.token, round=request.round, receipts_held=held))
 
 

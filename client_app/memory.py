@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fpin.base.files import write_whole
 from fpin.data.store import Samples
-from fpin.files import write_whole
-from fpin.weights import Weights
+from fpin.learning.weights import Weights
 
 FOLDER = "memory"
 

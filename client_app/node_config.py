@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from fpin.errors import FpinError, unknown
-from fpin.money import LARGEST_BID, to_millionths
-from fpin.plugins import load_object
-from fpin.settings import Cost, canonical
+from fpin.base.errors import FpinError, unknown
+from fpin.base.money import LARGEST_BID, to_millionths
+from fpin.base.plugins import load_object
+from fpin.config.groups import Cost
+from fpin.config.settings import canonical
 
 NODES_HOME = Path("~/.fpin")
 
@@ -27,6 +28,7 @@ class NodeConfig(BaseModel):
     device: str = "auto"
     encoder: Path | None = None
     state_dir: Path | None = None
+    train_alone: bool = False
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
 from fpin.ledger.entries import Receipt
 
 FILE_NAME = "receipts.sqlite"

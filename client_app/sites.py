@@ -1,38 +1,38 @@
-"""Where a node's data, price and receipts come from: its owner, or the simulation."""
+"""Where a node's data, price and receipts come from: its owner, unless it is handed a site."""
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from logging import WARNING
+from logging import ERROR, WARNING
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
 
 import numpy as np
+from flwr.app import Error
 from flwr.common import log
 
+from client_app.conduct import Conduct
 from client_app.corrections import FILE_NAME as CORRECTIONS
 from client_app.corrections import corrected
 from client_app.node_config import NodeConfig
 from client_app.receipts import ReceiptBook
-from fpin.conduct import Conduct
+from fpin.base.errors import FpinError
+from fpin.base.files import write_whole
+from fpin.config.settings import Settings
 from fpin.data.checks import unknown_classes
+from fpin.data.findings import Problems
+from fpin.data.schema import Schema, class_places
 from fpin.data.sources import open_store
 from fpin.data.store import Samples, Store
 from fpin.data.summaries import named_classes
-from fpin.files import write_whole
-from fpin.messages import Request
-from fpin.run_folder import NODES
-from fpin.schema import Schema, class_places
-from fpin.settings import Settings
-from fpin.simulation.behaviours import Honest, behaviour_of
-from fpin.simulation.effort import note_effort
-from fpin.simulation.world import world_for
+from fpin.protocol.messages import NODE_FAILED, NOT_CLASSIFICATION, Request
 
 if TYPE_CHECKING:
     from fpin.learning.learner import Learner
 
 LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
+EXPECTED = FpinError, OSError  # these need no traceback
 
 
 class Site(ABC):
@@ -41,6 +41,19 @@ class Site(ABC):
     folder: Path
     book: ReceiptBook
     conduct = Conduct()
+    trains_alone = False
+
+    @classmethod
+    @abstractmethod
+    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
+        """`settings` are the run's, and `config` is the node's."""
+
+    @classmethod
+    def error_for(cls, error: Exception, doing: str) -> Error:
+        """An exception's text may hold a private path or a cell, so it stays in the node's log."""
+        log(ERROR, "%s failed: %s", doing, error, exc_info=not isinstance(error, EXPECTED))
+        measured = isinstance(error, Problems) and any(each.measured for each in error.findings)
+        return Error(NOT_CLASSIFICATION if measured else NODE_FAILED, "see the node's log")
 
     @abstractmethod
     def size(self, request: Request) -> int:
@@ -56,6 +69,12 @@ class Site(ABC):
     @abstractmethod
     def held_out(self, schema: Schema) -> Samples: ...
 
+    def keep_receipts(self, request: Request) -> int | None:
+        """How many it now holds without a gap. The server sends the others again."""
+        if not (request.receipts or self.book.path.exists()):
+            return 0
+        return self.book.keep(request.run, request.account, request.receipts)
+
     def ids(self, samples: Samples) -> list[str]:
         return self.store.ids(samples.rows)
 
@@ -64,6 +83,11 @@ class Site(ABC):
         return np.isin(
             samples.labels, class_places(named_classes(self.store.manifest), schema.classes)
         )
+
+    def learner(self, schema: Schema) -> "Learner":
+        from fpin.learning.learner import learner_for
+
+        return learner_for(self.settings, schema)
 
     def training(self, learner: "Learner", round: int) -> Samples:
         samples = self.stored(learner.schema, round)
@@ -86,7 +110,11 @@ class OwnSite(Site):
         if config.encoder and settings.encoder:
             own["encoder"] = str(config.encoder.expanduser().resolve())
         self.settings = settings.changed(own)
-        self.book = ReceiptBook(self.folder)
+        self.book, self.trains_alone = ReceiptBook(self.folder), config.train_alone
+
+    @classmethod
+    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
+        return cls(NodeConfig.parse(config), settings, request.hold_out)
 
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
@@ -127,35 +155,3 @@ class OwnSite(Site):
         config = NodeConfig.parse({**run["node"], "state-dir": folder})
         site = cls(config, Settings.parse(run["settings"]), run["hold_out"])
         return site, Schema.model_validate({**run["schema"], "frozen": ""})  # the file is whole
-
-
-class SimulatedSite(Site):
-    conduct: Honest
-
-    def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
-        self.client, self.run_folder = client, run_folder
-        self.world = world_for(settings, run_folder.absolute())
-        self.settings, self.store = settings, self.world.store
-        self.folder = run_folder / NODES / f"_{quote(self.world.accounts[client])}"
-        # The ledger is on the same disk and can issue the receipts again, so they need no sync.
-        self.book = ReceiptBook(run_folder / NODES, durable=False)
-        self.conduct = behaviour_of(self.world, client)
-
-    def size(self, request: Request) -> int:
-        return len(self.world.positions[self.client])
-
-    def bid(self, request: Request) -> int | None:
-        return self.conduct.bid(lambda: self.book.of(request.run, request.account))
-
-    def stored(self, schema: Schema, round: int) -> Samples:
-        shard = self.world.shard(self.client)
-        return shard.samples.relabelled(self.conduct.stored_labels(shard, round))
-
-    def held_out(self, schema: Schema) -> Samples:
-        return self.world.test.take(slice(0))  # the server has the test set
-
-    def ids(self, samples: Samples) -> list[str]:
-        return self.store.ids(self.world.train.rows[self.world.positions[self.client]])
-
-    def worked(self, round: int, kind: str, passes: int) -> None:
-        note_effort(self.run_folder, self.client, round, kind, passes)

@@ -3,18 +3,29 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
-import torch
 from flwr.app import RecordDict
 
 from client_app.memory import Memory
 from client_app.sites import Site
-from fpin.learning.learner import Learner, learner_for
+from fpin.base.seeds import derive
+from fpin.learning.alone import best_alone
+from fpin.learning.learner import Learner
 from fpin.learning.recipes import recipe_class
-from fpin.messages import EVALUATE, TRAIN, Details, EvaluateReply, Request, Survey, TrainReply, pack
-from fpin.records import to_record, to_weights
-from fpin.seeds import derive
+from fpin.protocol.messages import (
+    EVALUATE,
+    TRAIN,
+    Details,
+    EvaluateReply,
+    Request,
+    Survey,
+    TrainReply,
+    pack,
+)
+from fpin.protocol.records import to_record, to_weights
+from mechanism.arrays import Floats, Indices
 from mechanism.labels import losses
 from mechanism.metrics import Tally
 
@@ -48,18 +59,29 @@ def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
         held_out = site.held_out(learner.schema)
         logits = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
         counted = site.may_count(held_out, learner.schema) & request.details
-        tally = Tally.of(logits[counted], held_out.labels[counted], coarse=True)
-        survey = _survey(learner, site, request.round) if request.survey else None
-    reply = EvaluateReply(
+        more: dict[str, Any] = {}
+        if request.survey:
+            more["survey"] = site.conduct.tell_survey(_survey(learner, site, request.round))
+        if request.alone and site.trains_alone and len(held_out):
+            start, own = to_weights(content.array_records["notes"]), site.training(learner, 0)
+            alone = best_alone(learner, start, own, held_out, request.round)
+            more["alone"] = _scored(request, alone, held_out.labels, counted)
+    return pack(_scored(request, logits, held_out.labels, counted).model_copy(update=more))
+
+
+def _scored(
+    request: Request, logits: Floats, labels: Indices, counted: np.ndarray
+) -> EvaluateReply:
+    tally = Tally.of(logits[counted], labels[counted], coarse=True)
+    return EvaluateReply(
         token=request.token,
         round=request.round,
-        samples=len(held_out),
-        correct=int((logits.argmax(axis=1) == held_out.labels).sum()),
-        loss_sum=float(losses(logits, held_out.labels).sum()),
+        samples=len(labels),
+        correct=int((logits.argmax(axis=1) == labels).sum()),
+        loss_sum=float(losses(logits, labels).sum()),
         details=Details.of(tally) if tally.samples else None,
-        survey=survey and site.conduct.tell_survey(survey),
+        survey=None,
     )
-    return pack(reply)
 
 
 def _survey(learner: Learner, site: Site, round: int) -> Survey:
@@ -79,9 +101,7 @@ def _learner(kind: str, request: Request, site: Site, content: RecordDict) -> It
     """The learner, holding the model that was sent."""
     if request.data_schema is None:
         raise ValueError("a request for work must carry the schema")
-    if request.seat:
-        torch.set_num_threads(1)  # sums round differently on different numbers of threads
-    learner = learner_for(site.settings, request.data_schema)
+    learner = site.learner(request.data_schema)
     learner.load(to_weights(content.array_records["model"]))
     site.remember(learner)
     before = learner.passes

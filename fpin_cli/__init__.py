@@ -1,1 +1,3 @@
 """The `fpin` command, the local engine and the experiments."""
+
+import fpin as fpin  # which keeps the old names of modules

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from fpin import __version__
-from fpin_cli.studies import FIGURES
+from fpin_lab.figures import FIGURES
 
 
 def parser() -> ArgumentParser:
@@ -113,6 +113,11 @@ def _predict(command: ArgumentParser) -> None:
     _format(command)
 
 
+def _export(command: ArgumentParser) -> None:
+    _folder(command)
+    command.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+
+
 def _folder(command: ArgumentParser) -> None:
     command.add_argument("folder", type=Path, metavar="DIR", help="a run folder")
 
@@ -154,6 +159,7 @@ _COMMANDS = {
     "ledger": ("List a run's payments, or verify them.", _ledger),
     "report": ("Write a run's report.html again, even while it is going.", _folder),
     "predict": ("Apply a run's model to new files.", _predict),
+    "export": ("Write a run's model as ONNX, for use without fpin.", _export),
     "compare": ("Run policies side by side.", _compare),
     "reproduce": ("Draw the papers' figures, and the leaderboard.", _reproduce),
     "audit": ("Measure what dishonest behaviours earn.", _audit),

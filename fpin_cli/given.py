@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fpin.errors import FpinError
-from fpin.settings import anchored
-from fpin.settings_file import app_config, read_toml, read_values
+from fpin.base.errors import FpinError
+from fpin.config.settings import anchored, known_settings
+from fpin.config.settings_file import app_config, read_toml, read_values
 
 
 def assignments(items: Sequence[str]) -> dict[str, Any]:
@@ -17,15 +17,23 @@ def assignments(items: Sequence[str]) -> dict[str, Any]:
         key, equals, value = item.partition("=")
         if not equals:
             raise FpinError(f"{item!r} must have the form KEY=VALUE.")
-        value = value.strip()
-        quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-        values[key] = value[1:-1] if quoted else value
-    return anchored(values, Path.cwd())
+        values[key] = unquoted(value.strip())
+    return known_settings(anchored(values, Path.cwd()))
+
+
+def unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
 
 
 def given_values(args: Namespace) -> dict[str, Any]:
     file = args.file or _app_here()
-    return {**(read_values(file) if file else {}), **assignments(args.set)}
+    return known_settings({**(read_values(file) if file else {}), **assignments(args.set)})
+
+
+def study_options(args: Namespace) -> dict[str, Any]:
+    """A seed in a file is one run's, and a study has its own."""
+    seed = assignments(args.set).get("seed")
+    return {"out": args.out, "seeds": args.seeds, "jobs": args.jobs, "seed": seed}
 
 
 def _app_here() -> Path | None:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from fpin.errors import FpinError, printable
-from fpin.offline import SWITCHES
+from fpin.base.errors import FpinError, printable
+from fpin.base.offline import SWITCHES
 from fpin_cli.arguments import parser
 
 

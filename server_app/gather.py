@@ -5,39 +5,29 @@ import hashlib
 import numpy as np
 from flwr.serverapp import Grid
 
+from fpin.base.errors import FpinError
+from fpin.base.seeds import generator
+from fpin.config.settings import Settings
 from fpin.data import checks
-from fpin.data.agreement import agree
-from fpin.data.findings import NOT_CLASSES, noting, refuse_problems
+from fpin.data.findings import noting
 from fpin.data.overview import Overview
+from fpin.data.schema import Schema
 from fpin.data.sources import open_as_it_is
 from fpin.data.store import Samples
-from fpin.errors import FpinError
 from fpin.learning.learner import Learner, learner_for
-from fpin.schema import Schema
-from fpin.seeds import generator
-from fpin.settings import Settings, names_in
-from fpin.weights import Weights
-from server_app.holders import Holders, RealNodes, SimulatedClients
+from fpin.learning.weights import Weights
+from server_app.environment import Environment
 from strategies.federation import Federation
 from strategies.policies import policy_class
 
 FINE_TUNING_SAMPLES = 200  # the size of the FedTrans poster's auxiliary set
 
 
-def gather(grid: Grid | None, settings: Settings, agreed: Schema | None) -> Federation:
-    """`grid` has the real nodes, if any. `agreed` is the schema of a run that is being resumed."""
-    overview, federation = examine(grid, settings, agreed)
-    refuse_problems(overview.findings)
-    assert federation
-    return federation
-
-
 def examine(
-    grid: Grid | None, settings: Settings, agreed: Schema | None = None
+    grid: Grid, holders: Environment, agreed: Schema | None = None
 ) -> tuple[Overview, Federation | None]:
     """Goes on past a problem wherever it can. There is a federation if it has found none."""
-    overview, own, needed = Overview(), None, 0
-    holders: Holders | None = None
+    settings, overview, own, needed = holders.settings, Overview(), None, 0
     findings = overview.findings
     with noting(findings):
         tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
@@ -47,17 +37,9 @@ def examine(
             own = open_as_it_is(settings.test_data, settings)
             findings += own.findings
     with noting(findings):
-        if grid is None:
-            holders = SimulatedClients(settings, overview)
-        elif not any(each.stops for each in findings):
-            holders = RealNodes(grid, settings, overview, optional=bool(own or agreed))
-    if holders is None:
-        return overview, None
-    with noting(findings):
-        leads = own.manifest if own and grid else None
-        schema = agreed or agree(holders.manifests, names_in(settings.classes), leads)
-        overview.schema = schema
-        test = holders.count(schema, resumed=agreed is not None)
+        holders.describe(grid, overview, optional=bool(own or agreed))
+        schema = overview.schema = agreed or holders.agree(own.manifest if own else None)
+        test = holders.count(schema, overview, resumed=agreed is not None)
         if own:
             findings += checks.unknown_classes(own.source, own.manifest, schema, stop=True)
             training, held_out = own.split(schema, hold_out=False)
@@ -75,12 +57,16 @@ def examine(
         if not any(each.stops for each in findings):
             seen = [part.labels.tobytes() for part in (holders.train, test, validation) if part]
             about = overview.summary(schema), hashlib.sha256(b"".join(seen)).hexdigest()
-            return overview, Federation(learner, start, holders.accounts, test, validation, *about)
+            return overview, Federation(learner, start, holders.roster, test, validation, *about)
     return overview, None
 
 
 def _check(
-    overview: Overview, holders: Holders, schema: Schema, test: Samples | None, settings: Settings
+    overview: Overview,
+    holders: Environment,
+    schema: Schema,
+    test: Samples | None,
+    settings: Settings,
 ) -> None:
     findings = overview.findings
     findings += [each for part in (holders.train, test) if part for each in part.findings]
@@ -88,7 +74,7 @@ def _check(
     findings += checks.misnamed_columns(holders.manifests, settings)
     findings += checks.separate_vocabularies(overview.sites, schema)
     findings += checks.pictures(holders.manifests, schema, settings)
-    has_classes = not any(NOT_CLASSES in finding.text for finding in findings)
+    has_classes = not any(finding.measured for finding in findings)
     if has_classes and {"train", "test"} <= overview.splits.keys():
         findings += checks.class_sizes(schema, overview.splits)
     if holders.train and test and (settings.test_data or holders.manifests[0].own_split):

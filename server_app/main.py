@@ -7,12 +7,12 @@ from flwr.app import Context
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 
-from fpin.errors import FpinError, printable
+from fpin.base.errors import FpinError, printable
+from fpin.base.money import show
+from fpin.config.settings import Settings, paths_in
+from fpin.config.settings_file import LAUNCH_KEYS
 from fpin.ledger.entries import Round
-from fpin.money import show
-from fpin.run_folder import REPORT, settings_to_resume
-from fpin.settings import Settings, paths_in
-from fpin.settings_file import LAUNCH_KEYS
+from fpin.ledger.run_folder import REPORT, settings_to_resume
 from server_app.run import federation_run
 
 app = ServerApp()

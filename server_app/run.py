@@ -2,25 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from logging import WARNING
 from pathlib import Path
 from typing import Any
 
-import torch
+from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin.data.hub import pinned
-from fpin.errors import FpinError
-from fpin.files import write_whole
+from fpin.base.errors import FpinError
+from fpin.base.files import write_whole
+from fpin.base.plugins import load_object
+from fpin.config.settings import Settings
+from fpin.data.encoding.hub import pinned
+from fpin.data.findings import refuse_problems
+from fpin.data.schema import Schema
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
-from fpin.run_folder import MODEL, check_change, hold, refuse_used
-from fpin.schema import Schema
-from fpin.settings import Settings
-from fpin.simulation.truth import write_truth
-from fpin.simulation.world import world_for
-from fpin.summary import write_summary
-from server_app.gather import gather
+from fpin.ledger.run_folder import MODEL, check_change, hold, refuse_used
+from fpin.report.alternatives import read_alternatives
+from fpin.report.summary import write_summary
+from server_app.alone import validation_alone
+from server_app.deployment import Deployment
+from server_app.environment import Environment
+from server_app.gather import examine
 from strategies import PaidFederation
+from strategies.federation import Federation
 
 SIMULATION = "flwr-simulation"  # Flower's name for such a run's task
 
@@ -39,46 +45,67 @@ def federation_run(
 
     On leaving, the model, the summary and the report are written.
     """
-    simulated = grid.run.primary_task_type == SIMULATION
-    if simulated:
-        torch.set_num_threads(1)  # sums round differently on different numbers of threads
     if not resume:
         refuse_used(out)
     settings = pinned(settings)
-    facts = _facts_to_resume(out, settings, simulated) if resume else {}
-    agreed = Schema.model_validate(facts["schema"]) if facts else None
-    federation = gather(None if simulated else grid, settings, agreed)
-    if facts.get("labels", federation.labels) != federation.labels:  # fpin 0.1 recorded none
-        sources = " or ".join(filter(None, [settings.dataset * simulated, settings.test_data]))
-        raise FpinError(f"The labels in {sources} have changed since the run began.")
-    world_for.cache_clear()  # the data may have changed since this process last read it
+    holders = _environment(grid)(settings, out)
+    federation = _federation(grid, holders, resume=resume)
     with hold(out, settings, resume=resume) as folder:
         strategy = PaidFederation(folder, federation, on_round)
-        if simulated:
-            write_truth(world_for(settings, out.absolute()), folder.ledger, out)
+        holders.record(folder)
         yield strategy
-        if simulated:
-            write_truth(world_for(settings, out.absolute()), folder.ledger, out)
+        holders.record(folder)
         write_whole(out / MODEL, folder.ledger.model_file().read_bytes())
         write_summary(out)
         if report:
             from fpin.report.run_report import write_report
 
+            _weigh_alternatives(grid, holders, strategy)
             write_report(out)
 
 
-def _facts_to_resume(out: Path, settings: Settings, simulated: bool) -> dict[str, Any]:
-    if not (out / FILE_NAME).exists():
+def _federation(grid: Grid, holders: Environment, *, resume: bool) -> Federation:
+    """Stops on any problem in the data, or if a resumed run's is not as it was."""
+    settings, facts = holders.settings, _facts_to_resume(holders) if resume else {}
+    agreed = Schema.model_validate(facts["schema"]) if facts else None
+    overview, federation = examine(grid, holders, agreed)
+    refuse_problems(overview.findings)
+    assert federation
+    if facts.get("labels", federation.labels) != federation.labels:  # fpin 0.1 recorded none
+        seen = filter(None, [settings.dataset if holders.train else "", settings.test_data])
+        raise FpinError(f"The labels in {' or '.join(seen)} have changed since the run began.")
+    return federation
+
+
+def _environment(grid: Grid) -> type[Environment]:
+    """The server's one choice. The lab is loaded by name, so that a deployment never imports it."""
+    if grid.run.primary_task_type != SIMULATION:
+        return Deployment
+    lab: type[Environment] = load_object("fpin_lab.simulation.environment:Simulation")
+    return lab
+
+
+def _facts_to_resume(holders: Environment) -> dict[str, Any]:
+    if not (holders.out / FILE_NAME).exists():
         return {}
-    with Ledger(out / FILE_NAME) as ledger:
+    with Ledger(holders.out / FILE_NAME) as ledger:
         if not ledger.begun:
             return {}
-        facts = ledger.facts()
-        if facts["simulated"] and not simulated:
-            raise FpinError(f"{out} holds a simulation, which real nodes cannot go on with.")
-        if simulated and not facts["simulated"]:
-            raise FpinError(
-                f"{out} holds a deployment. Resume it with --link and its SuperLink's name."
-            )
-        check_change(ledger, settings)
+        holders.check_resumable(facts := ledger.facts())
+        check_change(ledger, holders.settings)
         return facts
+
+
+def _weigh_alternatives(grid: Grid, holders: Environment, strategy: PaidFederation) -> None:
+    """The run is whole without them, so a starting model that has gone does not fail it."""
+    round, federation = strategy.ledger.last_round().round, strategy.federation
+    wanted, known = holders.settings.alternatives, read_alternatives(holders.out, round)
+    if not round or wanted == "none" or (known and not (wanted == "all" and known.left_out)):
+        return
+    try:
+        found = validation_alone(federation, round)
+        holders.train_alone(grid, strategy, found)
+    except FpinError as error:
+        log(WARNING, "The report cannot say what training alone gives: %s", error)
+    else:
+        found.write(holders.out)

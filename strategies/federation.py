@@ -1,25 +1,38 @@
 """What the server knows of a federation before its first round."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from fpin.base.seeds import Seed
+from fpin.config.settings import Settings
 from fpin.data.overview import DataSummary
 from fpin.data.store import Samples
 from fpin.learning.learner import Learner
-from fpin.weights import Weights
+from fpin.learning.weights import Weights
+from strategies.policies import policy_class
+from strategies.policy import Policy, Setup
+from strategies.transport.roster import Roster
 
 
 @dataclass(frozen=True)
 class Federation:
-    """`simulated` lists a simulation's accounts. With no `test` set, the nodes evaluate.
+    """With no `test` set, the nodes evaluate.
 
     `labels` is a SHA-256 of those that the server can see, which a resumed run must find again.
     """
 
     learner: Learner
     start: Weights
-    simulated: Sequence[str] | None
+    roster: Roster
     test: Samples | None
     validation: Samples | None
     data: DataSummary
     labels: str
+
+    def policy(self, settings: Settings, seed: Seed, planned_rounds: int) -> Policy:
+        setup = Setup(settings.without_truth(), seed, planned_rounds, self.learner, self.validation)
+        return policy_class(settings)(setup)
+
+    def facts(self) -> dict[str, Any]:
+        data = {"schema": self.learner.schema.model_dump(), "data": self.data.model_dump()}
+        return {**self.roster.facts(), **data, "labels": self.labels}

@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
+from fpin.base.errors import FpinError
+from fpin.base.seeds import Seed, uniforms
+from fpin.config.settings import Settings
 from fpin.data.store import Samples
-from fpin.errors import FpinError
 from fpin.learning.learner import Learner
-from fpin.messages import Survey
-from fpin.seeds import Seed, uniforms
-from fpin.settings import Settings
-from fpin.weights import Share, Weights
+from fpin.learning.recipes.recipe import Recipe
+from fpin.learning.weights import Share, Weights
+from fpin.protocol.messages import Survey
 from mechanism.arrays import Floats
+from strategies.round.aggregators import Aggregator, WeightedMean
 
 LARGEST_STATE = 9 * 10**8  # bytes; a value in SQLite holds a billion
 
@@ -34,13 +36,16 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Call:
-    """A round's bidders, in account order, with their bids and their numbers of samples."""
+class CallForBids:
+    """Who answered a round's call, in account order, with their bids and numbers of samples."""
 
     round: int
     accounts: Sequence[str]
     bids: Floats
     samples: Floats
+
+
+Call = CallForBids  # its name in fpin 0.1
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,17 @@ class Update:
 
 
 @dataclass(frozen=True)
+class Assessment:
+    """What a policy finds in one model. With a `refusal`, the model is unused and unpaid.
+
+    The refusal goes on the client's receipt, and the `measures` into the ledger.
+    """
+
+    refusal: str | None = None
+    measures: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Outcome:
     update: Update
     noise_score: float
@@ -84,8 +100,8 @@ class Policy(ABC):
     """Subclass this and write `offer`; the other steps default to FedAvg's.
 
     Whatever must outlast a round goes in `self.state`, an instance of the class's own `State`,
-    or in `self.arrays`. Both are saved with each round's payments. Only `weigh`, `refine`, `learn`
-    and `surveyed` may change them, because a resumed round does not call all the others again.
+    or in `self.arrays`. Both are saved with each round's payments. Only `assess`, `weigh`,
+    `refine`, `learn` and `surveyed` may change them: a resumed round does not call all the others.
     """
 
     class State(BaseModel):
@@ -95,6 +111,7 @@ class Policy(ABC):
     bids_count: ClassVar[bool] = True  # rank by score / bid, or by score alone
     fixed_seats: ClassVar[bool] = False  # fit the winners to the budget before reading bids
     validation_samples: ClassVar[int] = 0  # the fewest that it can work with
+    aggregator: Aggregator = WeightedMean()
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.settings = setup, setup.settings
@@ -102,11 +119,11 @@ class Policy(ABC):
         self.arrays: dict[str, np.ndarray] = {}
 
     @abstractmethod
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         """Score the bidders."""
 
-    def recipe(self, round: int, account: str) -> str:
-        """How `account` is to train: a built-in recipe, or `module:Class`."""
+    def recipe(self, round: int, account: str) -> str | type[Recipe]:
+        """How `account` is to train: a built-in recipe's name, a class, or `module:Class`."""
         return "plain"
 
     def notes(self, round: int, account: str) -> Weights:
@@ -121,6 +138,12 @@ class Policy(ABC):
         """A reason to leave a well-formed model unused and unpaid, if there is one."""
         return None
 
+    def assess(
+        self, round: int, start: Weights, updates: Sequence[Update]
+    ) -> Mapping[str, Assessment]:
+        """Findings by account, from all of the round's models. By default, `refuse` judges each."""
+        return {each.account: Assessment(self.refuse(start, each.weights())) for each in updates}
+
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
         """Each model's share of the average: one number, or one per array. 0 leaves it out."""
         return [update.samples for update in updates]
@@ -129,10 +152,10 @@ class Policy(ABC):
         """The new global model, given the round's average."""
         return average
 
-    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
         """Take note of how the round went."""
 
-    def to_survey(self, call: Call) -> Collection[str]:
+    def to_survey(self, call: CallForBids) -> Collection[str]:
         """The bidders to ask what the new global model makes of their labels."""
         return ()
 
@@ -143,7 +166,7 @@ class Policy(ABC):
         """Each account's share of bad samples, for the report, if the policy estimates it."""
         return {}
 
-    def luck(self, call: Call) -> Floats:
+    def luck(self, call: CallForBids) -> Floats:
         """A seeded draw between 0 and 1 per bidder, which nodes cannot foresee."""
         return uniforms(self.setup.seed, "luck", call.round, call.accounts)
 

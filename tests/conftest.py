@@ -1,15 +1,17 @@
 import gc
 import os
 
-from fpin.offline import SWITCHES
+from fpin.base.offline import SWITCHES
 
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.update(SWITCHES, OPENBLAS_NUM_THREADS="1", SE_OFFLINE="true", SE_AVOID_STATS="true")
 
 import pytest
+import torch
 from hypothesis import settings
 
+torch.set_num_threads(1)  # tests run side by side, and idle threads spin
 gc.set_threshold(50_000)  # as the command does: scanning torch's objects is slow
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None

@@ -9,10 +9,10 @@ from flwr.app import Context, RecordDict
 import client_app
 from client_app.receipts import ReceiptBook
 from examples.sample_data import digits
-from fpin.messages import request_in
-from fpin_cli.engine import LocalGrid
+from fpin.protocol.messages import request_in
+from fpin_lab.engines.local import LocalGrid
 from server_app import federation_run
-from strategies.roster import account_of
+from strategies.transport.roster import account_of
 
 from support import ledger, small
 
@@ -64,11 +64,11 @@ class NodeGrid(LocalGrid):
         return replies
 
 
-def deploy(nodes, resume=False, on_round=lambda _: None, **changes):
+def deploy(nodes, resume=False, report=False, on_round=lambda _: None, **changes):
     grid = NodeGrid(nodes)
     settings = small(**{"clients": 40, "bid_deadline": 0.01, "train_deadline": 0.01, **changes})
     with federation_run(
-        grid, settings, Path("run"), resume=resume, report=False, on_round=on_round
+        grid, settings, Path("run"), resume=resume, report=report, on_round=on_round
     ) as s:
         s.start(grid)
     return grid

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from fpin.config.settings import Settings
 from fpin.learning.learner import Learner
 from fpin.ledger.ledger import Ledger
-from fpin.settings import Settings
-from fpin.simulation.world import World
-from fpin.summary import summary_of
-from fpin_cli.engine import run_locally
+from fpin.report.summary import summary_of
+from fpin_lab.engines.local import LocalGrid, run_locally
+from fpin_lab.simulation.environment import Simulation
+from fpin_lab.simulation.world import World
 from mechanism import rank
 from server_app.gather import examine
 from strategies.policies import policy_class
-from strategies.policy import Call, Outcome, Setup, Update
+from strategies.policy import CallForBids, Outcome, Setup, Update
 
 PROJECT = Path(__file__).parent.parent
 SMALL = {"clients": 8, "winners": 3, "rounds": 4, "samples_per_client": 30, "workers": 1}
@@ -56,7 +57,7 @@ def policy(name, learner=None, **changes):
 
 def call(round, bids):
     accounts = [f"c{place}" for place in range(len(bids))]
-    return Call(round, accounts, np.array(bids, float), np.full(len(bids), 10.0))
+    return CallForBids(round, accounts, np.array(bids, float), np.full(len(bids), 10.0))
 
 
 def outcome(account, loss=1.0, utility=1.0, weights=None, **notes):
@@ -119,7 +120,7 @@ def points(count, seed=0, gap=4.0, label=lambda row: row % 2):
 
 def examined(**changes):
     """What a run would find in the data, and its federation if it would start."""
-    return examine(None, small(**OWN_DATA | changes))
+    return examine(LocalGrid(), Simulation(small(**OWN_DATA | changes), Path()))
 
 
 def notices(overview):

@@ -23,9 +23,10 @@ def of_class(name, kind):
     if issubclass(kind, BaseModel):
         for key, field in kind.model_fields.items():
             yield f"{name}({key}) = {'<required>' if field.is_required() else repr(field.default)}"
-    elif dataclasses.is_dataclass(kind) or "__init__" in vars(kind):
+    elif dataclasses.is_dataclass(kind) or inspect.isfunction(kind.__init__):
         yield from of_callable(name, kind)
-    for key, value in vars(kind).items():
+    ours = [each for each in kind.__mro__ if each.__module__.partition(".")[0] in PACKAGES]
+    for key, value in (item for each in ours for item in vars(each).items()):
         if not key.startswith(("_", "model_")):
             yield f"{name}.{key}"
             if inspect.isfunction(value):

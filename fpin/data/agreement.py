@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fpin.errors import FpinError, listed
-from fpin.schema import (
+from fpin.base.errors import FpinError, listed
+from fpin.data.schema import (
     ENCODED,
     FEW,
     MOST_CATEGORIES,
@@ -19,8 +19,9 @@ from fpin.schema import (
     Manifest,
     Schema,
     class_places,
+    feature_order,
 )
-from fpin.spelling import fold, heading, missing_labels, number_in, ordered_classes, value_key
+from fpin.data.spelling import fold, heading, missing_labels, number_in, ordered_classes, value_key
 from mechanism.arrays import Floats
 
 UNEVEN = 0.6  # of all samples, in the commonest class
@@ -101,7 +102,7 @@ def _pooled(holders: Sequence[Moments]) -> tuple[Floats, Floats]:
 def _arrays(manifests: Sequence[Manifest]) -> dict[str, Any]:
     features, holders = manifests[0].features, list[Moments]()
     for each in manifests:
-        order = class_places(features, each.features) or range(len(each.mean))
+        order = feature_order(each.features, features, "A node") or range(len(each.mean))
         means, variances = ([moment[n] for n in order] for moment in (each.mean, each.variance))
         holders.append((each.samples, means, variances))
     mean, spread = _pooled(holders)

@@ -8,15 +8,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from fpin.base.errors import listed
+from fpin.base.seeds import generator
+from fpin.config.settings import Settings, names_in
 from fpin.data.findings import Finding, problem
 from fpin.data.layout import other_kind, same_kind
+from fpin.data.readers.rows import suggestion
+from fpin.data.schema import FEW, NUMERIC, Manifest, Schema, class_places
+from fpin.data.spelling import BLANK_NUMBERS, fold, heading
 from fpin.data.store import Samples
-from fpin.errors import listed
-from fpin.rows import suggestion
-from fpin.schema import FEW, NUMERIC, Manifest, Schema, class_places
-from fpin.seeds import generator
-from fpin.settings import Settings, names_in
-from fpin.spelling import BLANK_NUMBERS, fold, heading
 
 SMALLEST_FOR_AN_ENCODER = 64  # pixels
 OTHER_UNITS = 30  # times as large at one site as at another

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fpin.data.findings import Finding
-from fpin.schema import Kind
+from fpin.data.schema import Kind
 from mechanism.arrays import Indices
 
 

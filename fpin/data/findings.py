@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
 
 MOST_IN_A_MESSAGE = 20
 NOT_CLASSES = "looks like a measurement, not a class"  # a node tells the server that much
 
 
 class Finding(NamedTuple):
-    """A notice, or a problem that `stops` a run."""
+    """A notice, or a problem that `stops` a run. `measured` says that the labels are no classes."""
 
     text: str
     stops: bool = False
+    measured: bool = False
 
 
 class Problems(FpinError):

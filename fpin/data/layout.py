@@ -6,8 +6,8 @@ import numpy as np
 
 from fpin.data.data import Held
 from fpin.data.findings import Finding, problem, refuse_problems
-from fpin.schema import ENCODED, NUMERIC, Column, Schema
-from fpin.spelling import heading, number_in, value_key
+from fpin.data.schema import ENCODED, NUMERIC, Column, Schema
+from fpin.data.spelling import heading, number_in, value_key
 
 _SAMPLE = 10_000  # rows, which show how well a column fits
 
@@ -47,7 +47,7 @@ class Layout:
                 convert = converter(held[place], column)
                 self._others.append((place, start, column, convert))
                 some = stored[:: len(stored) // _SAMPLE + 1, place]
-                self.findings += losses(source, held[place], column, some, convert(some))
+                self.findings += unread_values(source, held[place], column, some, convert(some))
             start += column.width
         refuse_problems([*map(problem, problems), *self.findings])
         table = np.reshape(plain, (-1, 3))
@@ -98,7 +98,7 @@ def converter(held: Held, column: Column) -> Convert:
     return match
 
 
-def losses(
+def unread_values(
     source: str, held: Held, column: Column, before: np.ndarray, after: np.ndarray
 ) -> list[Finding]:
     """Words that the others lack may be merely rare. Words where they have numbers are a fault."""

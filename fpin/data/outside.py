@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fpin.base.errors import FpinError
+from fpin.config.settings import Settings
 from fpin.data.sources import open_store
 from fpin.data.store import Store
-from fpin.errors import FpinError
-from fpin.settings import Settings
 
 
 def outside_images(

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
+from fpin.base.errors import listed
 from fpin.data.findings import Finding
-from fpin.errors import listed
-from fpin.schema import Schema
+from fpin.data.schema import Schema
 
 
 class DataSummary(BaseModel):

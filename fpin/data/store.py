@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from fpin.base.errors import FpinError
 from fpin.data.data import Coded, Held, RowNumbers
 from fpin.data.findings import Finding
 from fpin.data.layout import Layout
-from fpin.errors import FpinError
-from fpin.schema import Manifest, Schema, class_places
+from fpin.data.schema import Manifest, Schema, class_places, feature_order
 from mechanism.arrays import Indices
 
 
@@ -126,8 +126,10 @@ class Store:
                 f"{self.source} has samples of shape {inputs.shape[1:]}, "
                 f"but the model takes {wanted}."
             )
-        order = _feature_order(self.manifest.features, schema.features, self.source)
-        return Samples(inputs, rows, labels[rows], order)
+        order = feature_order(self.manifest.features, schema.features, self.source)
+        if not order or order == list(range(len(self.manifest.features))):
+            return Samples(inputs, rows, labels[rows])
+        return Samples(inputs, rows, labels[rows], lambda batch: batch.take(order, axis=-1))
 
     def split(self, schema: Schema, hold_out: bool) -> tuple[Samples, Samples]:
         """The training samples, and the test samples with their true labels if those are known."""
@@ -140,14 +142,3 @@ class Store:
 
     def _json(self, name: str) -> Any:
         return json.loads(self._texts[name].tobytes())
-
-
-def _feature_order(
-    held: Sequence[str], wanted: Sequence[str], source: str
-) -> Callable[[np.ndarray], np.ndarray] | None:
-    """For a task's own arrays, if their last axis has names."""
-    if not wanted or (order := class_places(wanted, held)) == list(range(len(held))):
-        return None
-    if -1 in order:
-        raise FpinError(f"{source} lacks the feature {wanted[order.index(-1)]!r}.")
-    return lambda batch: np.ascontiguousarray(batch[..., order])

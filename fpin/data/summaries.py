@@ -3,8 +3,7 @@
 import numpy as np
 
 from fpin.data.data import Coded, Held
-from fpin.data.store import Store
-from fpin.schema import (
+from fpin.data.schema import (
     FEW,
     MOST_CATEGORIES,
     NUMERIC,
@@ -13,7 +12,8 @@ from fpin.schema import (
     Manifest,
     class_places,
 )
-from fpin.spelling import heading, ordered_names
+from fpin.data.spelling import fold, heading
+from fpin.data.store import Store
 
 _CHUNK = 4096
 
@@ -56,7 +56,7 @@ def _common(codes: np.ndarray, levels: int, sites: Coded | None, filled: np.ndar
     if sites is None:
         counts = np.bincount(codes, minlength=levels)
         return np.where(counts >= FEW, counts, 0)
-    site_of = np.array(class_places(sites.names, ordered_names(sites.names)))[sites.codes[filled]]
+    site_of = np.unique([*map(fold, sites.names)], return_inverse=True)[1][sites.codes[filled]]
     pairs, counts = np.unique(site_of * levels + codes, return_counts=True)
     return np.bincount(pairs % levels, counts * (counts >= FEW), levels).astype(np.intp)
 

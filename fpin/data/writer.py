@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fpin.base.errors import FpinError
+from fpin.base.seeds import generator
 from fpin.data.data import Coded, Data, RowNumbers
 from fpin.data.findings import Finding, problem, refuse_problems
-from fpin.data.images import BadFile, Images
-from fpin.data.summaries import summarise_column
-from fpin.errors import FpinError
-from fpin.schema import (
+from fpin.data.readers.images import BadFile, Images
+from fpin.data.schema import (
+    LARGEST_VALUE,
     MOST_CLASSES,
     NUMERIC,
     ColumnSummary,
@@ -21,8 +22,8 @@ from fpin.schema import (
     Manifest,
     class_places,
 )
-from fpin.seeds import generator
-from fpin.spelling import LONGEST_NAME, heading, ordered_classes
+from fpin.data.spelling import LONGEST_NAME, heading, ordered_classes
+from fpin.data.summaries import summarise_column
 from mechanism.arrays import Indices
 
 HELD_OUT_SHARE = 0.25
@@ -163,7 +164,7 @@ def _write_table(
         step = max(1, _CHUNK_BYTES // (32 * inputs.shape[1]))
         for start in range(0, len(inputs), step):
             chunk = np.ascontiguousarray(inputs[start : start + step], np.float32)
-            if (huge := np.abs(chunk) >= 1e30).any():
+            if (huge := np.abs(chunk) >= LARGEST_VALUE).any():
                 number = start + int(huge.any(axis=1).argmax()) + 1
                 raise FpinError(f"{source}: sample {number} holds a value past 1e30.")
             file.write(chunk.data)
@@ -214,7 +215,7 @@ def _write_arrays(
             for number, row in enumerate(rows, start + 1):
                 if row.shape != first.shape:
                     raise FpinError(f"{source}: sample {number} differs in shape from the first.")
-                if dtype.kind == "f" and not np.abs(row).max() < 1e30:
+                if dtype.kind == "f" and not np.abs(row).max() < LARGEST_VALUE:
                     raise FpinError(f"{source}: sample {number} holds NaN or a value past 1e30.")
             chunk = np.array(rows, dtype=dtype)
             file.write(chunk.tobytes())

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from torch import Tensor, nn
 
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
 
 
 def last_layer(model: nn.Module) -> nn.Linear:

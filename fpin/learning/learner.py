@@ -13,15 +13,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
+from fpin.base.errors import FpinError
+from fpin.base.machine import choose_device
+from fpin.base.seeds import derive
+from fpin.config.settings import Settings
+from fpin.data.schema import Schema
 from fpin.data.store import Samples
-from fpin.errors import FpinError
 from fpin.learning.model_file import read_model
 from fpin.learning.task import load_task
-from fpin.machine import choose_device
-from fpin.schema import Schema
-from fpin.seeds import derive
-from fpin.settings import Settings
-from fpin.weights import Weights
+from fpin.learning.weights import Weights
 from mechanism.arrays import Floats
 from mechanism.labels import losses
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fpin.errors import FpinError
-from fpin.weights import Weights
+from fpin.base.errors import FpinError
+from fpin.learning.weights import Weights
 
 
 def model_bytes(weights: Weights) -> bytes:

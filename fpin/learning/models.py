@@ -5,8 +5,8 @@ import re
 
 from torch import nn
 
-from fpin.errors import FpinError, unknown
-from fpin.schema import ENCODED, Schema
+from fpin.base.errors import FpinError, unknown
+from fpin.data.schema import ENCODED, Schema
 
 
 def build(name: str, schema: Schema) -> nn.Module:

@@ -1,46 +1,19 @@
 """What is learned: the data, the model, and how the one is fed to the other."""
 
-from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fpin.data.data import Coded, Data, RowNumbers
-from fpin.data.sources import read_source
-from fpin.data.unlabelled import read_unlabelled
+from fpin.base.plugins import load_class
+from fpin.config.settings import Settings
+from fpin.data.loader import Loader
+from fpin.data.schema import Schema
 from fpin.learning import models
-from fpin.plugins import load_class
-from fpin.schema import Schema
-from fpin.settings import Settings
 
 
-class Task:
+class Task(Loader):
     """A classification task. Subclass it, override what differs, and set `task = "module:Name"`."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    def load(self, source: str) -> Data:
-        """Read `source`: the `dataset` or `test-data` setting, or a node's `data`.
-
-        The result is cached until the source's files or this class's file change.
-        """
-        data = read_source(source, self.settings)
-        packed: dict[str, Any] = {
-            name: list(values)
-            for name, values in vars(data).items()
-            if isinstance(values, Coded | RowNumbers)
-        }
-        return replace(data, **packed)
-
-    def load_unlabelled(self, source: str, schema: Schema) -> Data:
-        """Read a file for `fpin predict`; its labels are not used. By default, as `load` does."""
-        if type(self).load is not Task.load:
-            return self.load(source)
-        return read_unlabelled(Path(source), schema, self.settings)
 
     def build_model(self, schema: Schema) -> nn.Module:
         """A new model that returns one logit per class. Torch is already seeded."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fpin.base.money import UNIT
 from fpin.ledger.entries import AUCTION, POSTED, TRIAL, Award, Bid, Terms
-from fpin.money import UNIT
 from mechanism import affordable, personal_thetas, rank
 from mechanism.pricing import PRICING_RULES
 

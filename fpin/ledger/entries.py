@@ -61,6 +61,15 @@ class Estimate(NamedTuple):
     noise: float
 
 
+class Measure(NamedTuple):
+    """A number that the policy's assessment found in an account's model."""
+
+    round: int
+    account: str
+    name: str
+    value: float
+
+
 class Round(NamedTuple):
     """A committed round; round 0 is the starting model. `spent` is the total so far."""
 

@@ -6,14 +6,25 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from fpin.errors import FpinError
-from fpin.ledger.entries import Award, Bid, Estimate, Payment, Receipt, Round, Terms
-from fpin.ledger.tables import STATEMENTS, VERSION
-from fpin.settings import Settings
+from fpin.base.errors import FpinError
+from fpin.config.settings import Settings
+from fpin.ledger.entries import Award, Bid, Estimate, Measure, Payment, Receipt, Round, Terms
+from fpin.ledger.migrations import MIGRATIONS, migrate, version_of
 
 FILE_NAME = "ledger.sqlite"
+
+Entry = TypeVar("Entry", Terms, Bid, Award, Payment, Estimate, Measure, Round)
+_TABLES = {
+    Terms: "auctions",
+    Bid: "bids",
+    Award: "awards",
+    Payment: "payments",
+    Estimate: "estimates",
+    Measure: "measures",
+    Round: "rounds",
+}
 
 
 class Ledger:
@@ -23,10 +34,10 @@ class Ledger:
             address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
             self._db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=60)
             self._db.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            version = version_of(self._db)
         except sqlite3.DatabaseError as error:
             raise FpinError(f"Cannot open {path}: {error}.") from None
-        if version > VERSION:
+        if version > MIGRATIONS[-1].version:
             raise FpinError(f"{path} has format {version}, from a newer fpin. Upgrade to read it.")
         self.begun = version > 0
 
@@ -39,11 +50,15 @@ class Ledger:
 
     @classmethod
     def snapshot(cls, folder: Path) -> Self:
-        """A copy in memory, so that a slow reader never holds up a server that is writing."""
+        """A copy in memory, so that a slow reader never holds up a server that is writing.
+
+        The copy is in the newest format. Only a server that goes on with a run migrates its file.
+        """
         ledger, copy = cls.of(folder), sqlite3.connect(":memory:", isolation_level=None)
         with ledger:
             ledger._db.backup(copy)
         ledger._db = copy
+        ledger.migrate()
         return ledger
 
     def __enter__(self) -> Self:
@@ -59,58 +74,72 @@ class Ledger:
         with self._db:
             yield
 
+    def migrate(self) -> None:
+        with self.transaction():
+            migrate(self._db)
+
     def begin(self, settings: Settings, facts: Mapping[str, Any], start: Round) -> None:
         with self.transaction():
-            for statement in STATEMENTS:
-                self._db.execute(statement)
-            self._append("facts", [(name, json.dumps(value)) for name, value in facts.items()])
+            migrate(self._db)
+            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            self._db.executemany("INSERT INTO facts (name, value) VALUES (?, ?)", rows)
             self.record_settings(settings)
-            self._append("rounds", [start])
+            self._append(Round, [start])
         self.begun = True
 
     def record_settings(self, settings: Settings) -> None:
-        self._append("settings", [(None, json.dumps(settings.model_dump()))])
+        text = json.dumps(settings.model_dump())
+        self._db.execute("INSERT INTO settings (json) VALUES (?)", [text])
 
     def record_awards(
         self, terms: Terms, bids: Sequence[Bid], awards: Sequence[Award], labels: Mapping[str, str]
     ) -> None:
         with self.transaction():
-            self._db.executemany("INSERT OR IGNORE INTO accounts VALUES (?, ?)", labels.items())
-            self._append("auctions", [terms])
-            self._append("bids", bids)
-            self._append("awards", awards)
+            known = "INSERT OR IGNORE INTO accounts (account, label) VALUES (?, ?)"
+            self._db.executemany(known, labels.items())
+            self._append(Terms, [terms])
+            self._append(Bid, bids)
+            self._append(Award, awards)
 
     def commit_round(
-        self, round: Round, payments: Sequence[Payment], estimates: Sequence[Estimate], state: bytes
+        self,
+        round: Round,
+        payments: Sequence[Payment],
+        estimates: Sequence[Estimate],
+        state: bytes,
+        measures: Sequence[Measure] = (),
     ) -> None:
         """Pay, and save the policy's state, in one step. Repeating it changes nothing."""
         with self.transaction():
             if self.last_round().round < round.round:
-                self._append("payments", payments)
-                self._append("estimates", estimates)
-                self._append("rounds", [round])
-                self._db.execute("REPLACE INTO checkpoint VALUES (1, ?)", [state])
+                self._append(Payment, payments)
+                self._append(Estimate, estimates)
+                self._append(Measure, measures)
+                self._append(Round, [round])
+                self._db.execute("REPLACE INTO checkpoint (only, state) VALUES (1, ?)", [state])
 
     def facts(self) -> dict[str, Any]:
-        return {name: json.loads(value) for name, value in self._select("facts")}
+        rows = self._db.execute("SELECT name, value FROM facts")
+        return {name: json.loads(value) for name, value in rows}
 
     def settings_history(self) -> list[Settings]:
-        return [Settings.parse(json.loads(text)) for _, text in self._select("settings")]
+        rows = self._db.execute("SELECT json FROM settings ORDER BY number")
+        return [Settings.parse(json.loads(text)) for (text,) in rows]
 
     def settings(self) -> Settings:
         return self.settings_history()[-1]
 
     def labels(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT * FROM accounts ORDER BY account"))
+        return dict(self._db.execute("SELECT account, label FROM accounts ORDER BY account"))
 
     def policy_state(self) -> bytes | None:
-        return next((state for _, state in self._select("checkpoint")), None)
+        return next((state for (state,) in self._db.execute("SELECT state FROM checkpoint")), None)
 
     def rounds(self) -> list[Round]:
-        return [Round(*row) for row in self._select("rounds")]
+        return self._select(Round)
 
     def last_round(self) -> Round:
-        return Round(*self._db.execute("SELECT * FROM rounds ORDER BY round DESC").fetchone())
+        return self._select(Round, *self._db.execute("SELECT max(round) FROM rounds").fetchone())[0]
 
     def model_file(self) -> Path:
         """The last committed model, checked against its entry."""
@@ -121,19 +150,22 @@ class Ledger:
         return path
 
     def terms(self, round: int) -> Terms | None:
-        return next((Terms(*row) for row in self._select("auctions", round)), None)
+        return next(iter(self._select(Terms, round)), None)
 
     def bids(self, round: int) -> list[Bid]:
-        return [Bid(*row) for row in self._select("bids", round)]
+        return self._select(Bid, round)
 
     def awards(self, round: int | None = None) -> list[Award]:
-        return [Award(*row) for row in self._select("awards", round)]
+        return self._select(Award, round)
 
     def payments(self, round: int | None = None) -> list[Payment]:
-        return [Payment(*row) for row in self._select("payments", round)]
+        return self._select(Payment, round)
+
+    def measures(self, round: int | None = None) -> list[Measure]:
+        return self._select(Measure, round)
 
     def latest_estimates(self) -> dict[str, float]:
-        return {account: noise for _, account, noise in self._select("estimates")}
+        return {each.account: each.noise for each in self._select(Estimate)}
 
     def receipts(self, account: str, numbers: range | None = None) -> list[Receipt]:
         """All of them, or the latest, given their `numbers`; older ones are then not read."""
@@ -145,11 +177,12 @@ class Ledger:
         first = 1 if numbers is None else numbers.start
         return [Receipt(number, *row) for number, row in enumerate(reversed(rows), first)]
 
-    def _select(self, table: str, round: int | None = None) -> list[Any]:
+    def _select(self, kind: type[Entry], round: int | None = None) -> list[Entry]:
+        """An entry's fields are named as its table's columns are."""
         where, values = ("", []) if round is None else ("WHERE round = ?", [round])
-        return self._db.execute(f"SELECT * FROM {table} {where} ORDER BY 1, 2", values).fetchall()
+        query = f"SELECT {', '.join(kind._fields)} FROM {_TABLES[kind]} {where} ORDER BY 1, 2"
+        return [kind(*row) for row in self._db.execute(query, values)]
 
-    def _append(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
-        if listed := list(rows):
-            marks = ", ".join("?" * len(listed[0]))
-            self._db.executemany(f"INSERT INTO {table} VALUES ({marks})", listed)
+    def _append(self, kind: type[Entry], rows: Iterable[Entry]) -> None:
+        names, marks = ", ".join(kind._fields), ", ".join("?" * len(kind._fields))
+        self._db.executemany(f"INSERT INTO {_TABLES[kind]} ({names}) VALUES ({marks})", rows)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fpin.base.money import show
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import POSTED, TRIAL, Bid, Payment
 from fpin.ledger.ledger import Ledger
-from fpin.money import show
 from mechanism import critical_prices
 
 

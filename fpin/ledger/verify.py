@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
+from fpin.base.money import UNIT, show
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import Award, Terms
 from fpin.ledger.ledger import Ledger
-from fpin.money import UNIT, show
 
 
 def first_difference(ledger: Ledger) -> str | None:

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from fpin.base.money import UNIT
 from fpin.ledger.entries import Round
 from fpin.ledger.statement import Line
-from fpin.money import UNIT
 from fpin.report.page import data_uri
 from fpin.report.plots import BLUE, GREY, ORANGE, RED, figure, svg
-from fpin.summary import Client
+from fpin.report.summary import Client
 
 MOST_POINTS = 3000  # of a scatter; past that, an even sample
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from fpin.money import show
+from fpin.base.money import show
 
 _FRAME = """<!doctype html>
 <html lang="en">

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fpin.data.data import Held
-from fpin.data.images import BadFile, in_8_bits, read_image
+from fpin.data.readers.images import BadFile, in_8_bits, read_image
+from fpin.data.schema import Schema
+from fpin.data.spelling import heading
 from fpin.data.store import Samples, Store
 from fpin.report.page import data_uri
-from fpin.schema import Schema
-from fpin.spelling import heading
 
 _MOST_CELLS, _LONGEST_TEXT, _THUMBNAIL = 6, 300, (96, 96, 3)
 

@@ -5,18 +5,19 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from fpin.files import write_whole
+from fpin.base.files import write_whole
+from fpin.base.money import to_millionths
+from fpin.config.settings import Settings
 from fpin.ledger.ledger import Ledger
+from fpin.ledger.run_folder import REPORT
+from fpin.ledger.scores import TITLES
 from fpin.ledger.statement import Line, statement
-from fpin.money import to_millionths
 from fpin.report import charts
+from fpin.report.alternatives import read_alternatives
 from fpin.report.charts import Books, drawn
 from fpin.report.page import render
 from fpin.report.run_template import TEMPLATE
-from fpin.run_folder import REPORT
-from fpin.scores import TITLES
-from fpin.settings import Settings
-from fpin.summary import summarise
+from fpin.report.summary import summarise
 from mechanism import flag_noisy
 
 MOST_LINES = 20_000  # of all statements together; past that, each shows its latest
@@ -48,6 +49,7 @@ def write_report(folder: Path) -> Path:
         simulated=simulated,
         summary=summary,
         titles=TITLES,
+        alternatives=read_alternatives(folder, summary.rounds),
         confusion=classes if len(classes) <= MOST_COLUMNS else (),
         recalls=recalls if len(classes) <= MOST_COLUMNS else sorted(recalls, key=lambda r: r[1]),
         books=books,

@@ -77,6 +77,35 @@ of {{ books.lines | length }}</b></div>
 </table></div>
 {% endif %}
 
+{% if alternatives %}
+<h2>Was it worth paying for?</h2>
+<p>{{ alternatives.verdict(summary.metrics) }}</p>
+{% if alternatives.rows %}
+<div class="scroll"><table id="alternatives">
+<thead><tr><th>Trained on<th class="n">Samples
+{% for title in titles.values() %}<th class="n">{{ title }}{% endfor %}
+<th class="n wraps">The federation's lead in {{ alternatives.measure }}
+</thead>
+<tr><td><b>The federation</b><td class="n">{{ "{:,}".format(summary.data.train or 0) }}
+{% for key in titles %}<td class="n"><b>{{ summary.metrics.shown(key) }}</b>{% endfor %}<td>
+{% for row in alternatives.ranked() %}
+<tr><td>{{ row.title }}<td class="n">{{ "{:,}".format(row.samples) if row.samples else "–" }}
+{% for key in titles %}<td class="n">{{ row.metrics.shown(key) }}{% endfor %}
+{% set lead = alternatives.lead(row, summary.metrics) %}
+<td class="n{{ " bad" if lead.startswith("-") }}">{{ lead }}
+{% endfor %}
+</table></div>
+<p class="quiet">Each has the run's model and training settings, and is shown at its best round on
+the test samples, which flatters it.
+{% if alternatives.rows | selectattr("federation") | list %}A node is scored on the samples that it
+holds out, and so is the federation for its lead over that node.{% endif %}</p>
+{% endif %}
+{% if alternatives.left_out %}
+<p class="quiet">To save time, {{ alternatives.left_out }} more were not trained.
+For all of them, run <code>fpin resume DIR --set alternatives=all</code></p>
+{% endif %}
+{% endif %}
+
 <h2>Whose data looks noisy</h2>
 <p>{% if books.estimates %}The estimate is the share of a client's labels that look wrong.
 Above one half:

@@ -1,13 +1,13 @@
 import sys
 from argparse import Namespace
 
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
+from fpin.base.money import LARGEST_BID, exact, show, to_millionths
+from fpin.config.settings import Settings
+from fpin.data.readers.sheets import Sheet, read_sheet
+from fpin.data.spelling import fold
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import AUCTION, Bid, Terms
-from fpin.money import LARGEST_BID, exact, show, to_millionths
-from fpin.settings import Settings
-from fpin.sheets import Sheet, read_sheet
-from fpin.spelling import fold
 from fpin_cli.output import print_rows
 from mechanism.noise import SMALLEST_NOISE_SCORE
 

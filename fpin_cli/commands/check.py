@@ -1,28 +1,19 @@
 import json
 from argparse import Namespace
 
-from fpin.data.findings import noting
-from fpin.data.hub import pinned
+from fpin.base.errors import FpinError, listed, printable
+from fpin.config.settings import Settings
 from fpin.data.overview import Overview
-from fpin.errors import FpinError, listed, printable
-from fpin.schema import Column, Schema
-from fpin.settings import Settings
+from fpin.data.schema import Column, Schema
 from fpin_cli.given import given_values
 from fpin_cli.output import Row, print_rows, table
-from server_app.gather import examine
-from strategies.policies import policy_class
-from strategies.policy import Setup
+from fpin_lab.api.check import check
 
 MOST_ROWS = 100  # of a table on the terminal
 
 
 def main(args: Namespace) -> None:
-    settings = pinned(Settings.parse(given_values(args)))
-    overview, federation = examine(None, settings)
-    if federation:
-        with noting(overview.findings):  # a policy may refuse its settings
-            given = settings.seed, settings.rounds, federation.learner, federation.validation
-            policy_class(settings)(Setup(settings.without_truth(), *given))
+    overview = check(Settings.parse(given_values(args)))
     problems = overview.texts(stops=True)
     if args.format == "json":
         print(json.dumps(_document(overview)))

@@ -2,9 +2,9 @@ from argparse import Namespace
 from collections import Counter
 
 from client_app.receipts import FILE_NAME, ReceiptBook
-from fpin.errors import printable
-from fpin.money import exact, show
-from fpin_cli.node_folders import node_folders
+from fpin.base.errors import printable
+from fpin.base.money import exact, show
+from fpin_cli.deploy.node_folders import node_folders
 from fpin_cli.output import print_rows
 
 

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
-from fpin.errors import FpinError
-from fpin.files import write_whole
-from fpin_cli.credentials import link_files, node_files
+from fpin.base.errors import FpinError
+from fpin.base.files import write_whole
+from fpin_cli.deploy.credentials import link_files, node_files
 
 
 def main(args: Namespace) -> None:

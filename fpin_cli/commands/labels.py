@@ -2,20 +2,21 @@ from argparse import Namespace
 from pathlib import Path
 
 from client_app.corrections import FILE_NAME, key_of, read_corrections
-from client_app.sites import LAST_MODEL, LAST_RUN, OwnSite, SimulatedSite, Site
-from fpin.errors import FpinError, unknown
-from fpin.files import write_whole
+from client_app.sites import LAST_MODEL, LAST_RUN, OwnSite, Site
+from fpin.base.errors import FpinError, unknown
+from fpin.base.files import write_whole
+from fpin.data.readers.sheets import to_csv
 from fpin.learning.learner import Learner
 from fpin.learning.model_file import read_model
 from fpin.learning.suspects import rank_suspects
 from fpin.ledger.ledger import FILE_NAME as LEDGER
 from fpin.report.contact_sheet import Row, contact_sheet
 from fpin.report.previews import previews
-from fpin.sheets import to_csv
-from fpin.simulation.world import world_for
-from fpin_cli.node_folders import node_folders
+from fpin_cli.deploy.node_folders import node_folders
 from fpin_cli.output import table
-from fpin_cli.trained import trained_model
+from fpin_lab.engines.trained import trained_model
+from fpin_lab.simulation.site import SimulatedSite
+from fpin_lab.simulation.world import world_for
 
 
 def main(args: Namespace) -> None:

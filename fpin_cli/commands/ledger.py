@@ -1,11 +1,11 @@
 import sys
 from argparse import Namespace
 
-from fpin.errors import FpinError, printable, unknown
+from fpin.base.errors import FpinError, printable, unknown
+from fpin.base.money import exact, show
 from fpin.ledger.ledger import Ledger
 from fpin.ledger.statement import statement
 from fpin.ledger.verify import first_difference
-from fpin.money import exact, show
 from fpin_cli.output import print_rows
 
 

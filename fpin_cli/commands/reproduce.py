@@ -1,11 +1,12 @@
 from argparse import Namespace
 
-from fpin.errors import look_up
-from fpin.plugins import load_object
+from fpin.base.errors import look_up
+from fpin.base.plugins import load_object
 from fpin_cli.given import assignments
-from fpin_cli.studies import FIGURES
-from fpin_cli.studies.plan import Plan
-from fpin_cli.studies.study import Study
+from fpin_cli.output import print_tables
+from fpin_lab.figures import FIGURES
+from fpin_lab.figures.plan import Plan
+from fpin_lab.studies.study import Study
 
 
 def main(args: Namespace) -> None:
@@ -15,7 +16,13 @@ def main(args: Namespace) -> None:
         [changes["dataset"]] if "dataset" in changes else ["mnist", "cifar10"]
     )
     datasets = [assignments([f"dataset={name}"])["dataset"] for name in dict.fromkeys(named)]
-    plan = Plan(Study.of(args, changes.get("seed")), args.scale, datasets, changes)
+    plan = Plan(
+        Study.of(args.out, args.seeds, args.jobs, changes.get("seed")),
+        args.scale,
+        datasets,
+        changes,
+    )
     for reference in wanted:
-        load_object(f"fpin_cli.studies.{reference}")(plan)
+        load_object(f"fpin_lab.figures.{reference}")(plan)
+        print_tables(plan.study.tables)
     print(f"\nEach table's plot, where it has one, is beside it in {args.out}")

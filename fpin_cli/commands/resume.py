@@ -1,10 +1,10 @@
 from argparse import Namespace
 
-from fpin.run_folder import settings_to_resume
+from fpin_cli.closing import closing_table, print_data
 from fpin_cli.given import assignments
-from fpin_cli.launch import launch
+from fpin_lab.api.runs import Run
 
 
 def main(args: Namespace) -> None:
-    settings = settings_to_resume(args.folder, assignments(args.set))
-    launch(settings, args.folder, args.link, resume=True)
+    Run(args.folder).resume(link=args.link, on_data=print_data, **assignments(args.set))
+    print(closing_table(args.folder))

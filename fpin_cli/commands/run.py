@@ -1,12 +1,10 @@
 from argparse import Namespace
 
-from fpin.run_folder import refuse_used
-from fpin.settings import Settings
+from fpin_cli.closing import closing_table, print_data
 from fpin_cli.given import given_values
-from fpin_cli.launch import launch
+from fpin_lab.api.runs import run
 
 
 def main(args: Namespace) -> None:
-    settings = Settings.parse(given_values(args))
-    refuse_used(args.out)
-    launch(settings, args.out, args.link, resume=False)
+    run(out=args.out, link=args.link, on_data=print_data, **given_values(args))
+    print(closing_table(args.out))

@@ -1,10 +1,12 @@
 """The built-in policies. Adding one is one file and one line here."""
 
-from fpin.plugins import load_class, reference_to
-from fpin.settings import Settings
+from collections.abc import Iterator, Mapping
+
+from fpin.base.plugins import load_class, reference_to
+from fpin.config.settings import Settings
 from strategies.policy import Policy
 
-POLICIES = {
+_BUILT_IN = {
     "fpin": "fpin:Fpin",
     "fpin-plus": "fpin_plus:FpinPlus",
     "fedavg": "fedavg:FedAvg",
@@ -20,7 +22,25 @@ POLICIES = {
 }
 
 
+class _Policies(Mapping[str, type[Policy]]):
+    """Only a policy that is used is imported."""
+
+    def __getitem__(self, name: str) -> type[Policy]:
+        return _load(f"{__name__}.{_BUILT_IN[name]}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_BUILT_IN)
+
+    def __len__(self) -> int:
+        return len(_BUILT_IN)
+
+
+POLICIES = _Policies()
+
+
 def policy_class(settings: Settings) -> type[Policy]:
-    """Only the one in use is imported."""
-    reference = reference_to("policy", settings.policy, __name__, POLICIES)
-    return load_class(reference, Policy, settings.app_dir)  # type: ignore[type-abstract]
+    return _load(reference_to("policy", settings.policy, __name__, _BUILT_IN), settings.app_dir)
+
+
+def _load(reference: str, folder: str = "") -> type[Policy]:
+    return load_class(reference, Policy, folder)  # type: ignore[type-abstract]

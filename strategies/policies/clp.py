@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from strategies.policy import Call, Offer, Outcome, Policy
+from strategies.policy import CallForBids, Offer, Outcome, Policy
 
 SMALLEST_LOSS = 1e-9
 
@@ -17,11 +17,11 @@ class Clp(Policy):
 
     state: State
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         losses = self.state.losses
         scores = [1 / max(losses.get(account, 1.0), SMALLEST_LOSS) for account in call.accounts]
         return Offer(scores, trials=set(call.accounts) - losses.keys())
 
-    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:
         for update in (outcome.update for outcome in outcomes):
             self.state.losses[update.account] = update.loss_sum / update.samples

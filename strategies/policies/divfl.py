@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from fpin.weights import Share, Weights
+from fpin.learning.weights import Share, Weights
 from mechanism.arrays import Floats
-from strategies.policy import Call, Offer, Policy, Update
+from strategies.policy import CallForBids, Offer, Policy, Update
 
 
 class DivFl(Policy):
@@ -15,7 +15,7 @@ class DivFl(Policy):
 
     bids_count = False
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         self.check_room_for_models({*call.accounts, *self.arrays})
         known = np.array([account in self.arrays for account in call.accounts])
         scores = np.zeros(len(known))

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from fpin.learning.mixture import in_upper_group
-from fpin.weights import Weights
-from strategies.policy import Call, Offer, Outcome, Policy
+from fpin.learning.weights import Weights
+from strategies.policy import CallForBids, Offer, Outcome, Policy
 
 STAGES = (500, 500, 450)  # the source's rounds, with 100 clients
 SWEEPS, CLEAN_ENOUGH = 5, 0.1
@@ -50,7 +50,7 @@ class FedCorr(Policy):
 
     state: State
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         schedule, luck = self._schedule(call), self.luck(call)
         stage, accounts = schedule.stage(call.round), np.array(call.accounts)
         wanted = np.ones(len(accounts), dtype=bool)
@@ -72,7 +72,7 @@ class FedCorr(Policy):
         noise = self.state.noise.get(account, 0.0)
         return {"stage": np.array(stage), "noise": np.array(noise), "dimension": np.array(0.0)}
 
-    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:
         if not (call.accounts or self.state.schedule):
             return
         state = self.state
@@ -91,7 +91,7 @@ class FedCorr(Policy):
     def estimated_noise(self) -> Mapping[str, float]:
         return self.state.noise
 
-    def _schedule(self, call: Call) -> Schedule:
+    def _schedule(self, call: CallForBids) -> Schedule:
         return self.state.schedule or schedule_for(
             len(call.accounts),
             self.setup.planned_rounds,

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.seeds import derive, generator
-from fpin.weights import Share, Weights
+from fpin.base.seeds import derive, generator
+from fpin.learning.weights import Share, Weights
 from mechanism.arrays import Floats
 from strategies.policies.fedavg import FedAvg
 from strategies.policies.fedtrans_discriminator import Discriminator

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.weights import Share, Weights, squared_distance
+from fpin.learning.weights import Share, Weights, squared_distance
 from strategies.policies.fedavg import FedAvg
 from strategies.policy import Update
 

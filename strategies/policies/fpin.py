@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from mechanism import bandit_scores
-from strategies.policy import Call, Offer, Outcome, Policy
+from strategies.policy import CallForBids, Offer, Outcome, Policy
 
 
 class Fpin(Policy):
@@ -19,7 +19,7 @@ class Fpin(Policy):
 
     state: State
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         state = self.state
         times = [state.times_selected.get(account, 1) for account in call.accounts]
         sums = [state.utility_sums.get(account, 0.0) for account in call.accounts]
@@ -34,7 +34,7 @@ class Fpin(Policy):
         )
         return Offer(scores, trials=set(call.accounts) - state.times_selected.keys())
 
-    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:
         state = self.state
         state.smallest_bid = self._smallest_bid(call)
         for outcome in outcomes:
@@ -43,5 +43,5 @@ class Fpin(Policy):
             state.times_selected[account] = state.times_selected.get(account, 0) + 1
             state.largest_utility = max(state.largest_utility, outcome.utility)
 
-    def _smallest_bid(self, call: Call) -> float:
+    def _smallest_bid(self, call: CallForBids) -> float:
         return float(call.bids.min(initial=self.state.smallest_bid or self.settings.max_bid))

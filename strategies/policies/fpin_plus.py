@@ -10,13 +10,13 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.messages import Survey
-from fpin.seeds import derive
-from fpin.weights import Share, Weights
+from fpin.base.seeds import derive
+from fpin.learning.weights import Share, Weights
+from fpin.protocol.messages import Survey
 from mechanism import quality
 from mechanism.labels import HIGHEST_NOISE_RATE, softmax, unlikely_mass
-from strategies.momentum import WithMomentum
-from strategies.policy import Call, Offer, Update
+from strategies.policies.momentum import WithMomentum
+from strategies.policy import CallForBids, Offer, Update
 
 WARM_UP = 3  # rounds before the global model is fit to judge labels
 EARLY_SURVEYS, SURVEY_EVERY = (2, 4, 7), 5
@@ -35,7 +35,7 @@ class FpinPlus(WithMomentum):
 
     state: State
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         qualities = self._qualities(call.accounts)
         scores = quality.quality_scores(qualities, call.samples, self.luck(call))
         if self._is_trial(call.round):
@@ -63,7 +63,7 @@ class FpinPlus(WithMomentum):
         worth = self._qualities(accounts) / np.sqrt([turns[account] for account in accounts])
         return [update.samples * each for update, each in zip(updates, worth.tolist(), strict=True)]
 
-    def to_survey(self, call: Call) -> Collection[str]:
+    def to_survey(self, call: CallForBids) -> Collection[str]:
         late = call.round > EARLY_SURVEYS[-1]
         if call.round in EARLY_SURVEYS or (late and call.round % SURVEY_EVERY == 0):
             return call.accounts

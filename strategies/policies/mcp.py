@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from strategies.policy import Call, Offer, Policy
+from strategies.policy import CallForBids, Offer, Policy
 
 
 class Mcp(Policy):
     pricing = "flexible"
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         return Offer(np.ones(len(call.accounts)))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.weights import Share, Weights
+from fpin.learning.weights import Share, Weights
 from mechanism.arrays import Floats
-from strategies.policy import Call, Offer, Outcome, Policy, Update
+from strategies.policy import CallForBids, Offer, Outcome, Policy, Update
 
 EXPLORING, DECAY, LEAST_EXPLORING, PAPER_ROUNDS = 0.9, 0.97, 0.1, 150  # the FPIN paper's
 CAP_AT, CUT_OFF = 0.98, 0.7
@@ -22,7 +22,7 @@ class Oort(Policy):
 
     state: State
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         """Those drawn to exploit come first, then the unseen, then the rest at random."""
         seen = np.array([account in self.state.utility for account in call.accounts])
         luck = self.luck(call)
@@ -52,7 +52,7 @@ class Oort(Policy):
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
         return [1.0] * len(updates)
 
-    def learn(self, call: Call, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:
         for update in (outcome.update for outcome in outcomes):
             self.state.utility[update.account] = update.importance
             self.state.last_round[update.account] = call.round

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
+from fpin.base.errors import FpinError
+from fpin.base.seeds import derive, generator
 from fpin.data.outside import are_pictures, outside_images, outside_store
 from fpin.data.store import Samples
-from fpin.errors import FpinError
-from fpin.seeds import derive, generator
-from fpin.weights import Share, Weights
+from fpin.learning.weights import Share, Weights
 from mechanism.arrays import Floats
 from mechanism.labels import softmax
-from strategies.aggregation import unless_diverged
-from strategies.checks import LARGEST_MEAN_LOSS
 from strategies.policies.fedavg import FedAvg
-from strategies.policy import Call, Offer, Setup, Update
+from strategies.policy import CallForBids, Offer, Setup, Update
+from strategies.round.checks import LARGEST_MEAN_LOSS
+from strategies.round.tuning import unless_diverged
 
 TRUST_IN_CONFIDENCE = 0.5  # the source's β
 
@@ -41,7 +41,7 @@ class Rhfl(FedAvg):
         if self.settings.outside_data:
             outside_store(self.settings)  # a bad one is refused before anyone has trained
 
-    def offer(self, call: Call) -> Offer:
+    def offer(self, call: CallForBids) -> Offer:
         self.check_room_for_models({*call.accounts, *self.state.losses})
         return super().offer(call)
 

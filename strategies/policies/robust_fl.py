@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fpin.learning.features import last_layer
-from fpin.weights import Share, Weights
+from fpin.learning.weights import Share, Weights
 from strategies.policies.fedavg import FedAvg
 from strategies.policy import Setup, Update
 

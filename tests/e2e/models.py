@@ -5,8 +5,8 @@ TEXT, PICTURES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-smal
 if __name__ == "__main__":
     import os
 
-    from fpin.data.hub import locate
-    from fpin.offline import SWITCHES
+    from fpin.base.offline import SWITCHES
+    from fpin.data.encoding.hub import locate
 
     os.environ.update(SWITCHES)
     for name in (TEXT, PICTURES):

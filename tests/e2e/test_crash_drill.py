@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from fpin.run_folder import SETTINGS, SUMMARY
+from fpin.ledger.run_folder import SETTINGS, SUMMARY
 from fpin_cli.main import main
 
 from processes import shell, started, wait_until

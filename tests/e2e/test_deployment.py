@@ -13,7 +13,7 @@ import yaml
 
 from client_app.receipts import ReceiptBook
 from deploy.federation import Services
-from fpin.errors import FpinError
+from fpin.base.errors import FpinError
 from fpin.ledger.verify import first_difference
 
 from processes import environment, free_ports, shell

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.money import UNIT
-from fpin.summary import read_truth
+from fpin.base.money import UNIT
+from fpin.report.summary import read_truth
 from mechanism.ranks import rank_correlation
 
 from support import books, ledger, run
@@ -82,8 +82,11 @@ def test_a_validation_set_measures_noise_in_trials_at_a_posted_price():
 
 
 def test_no_bid_enters_a_score_or_a_ceiling():
-    run("honest", **{**MARKET, "rounds": 2})
-    run("dear", **{**MARKET, "rounds": 2}, behaviour="markup", behaviour_share=0.5)
+    """Everyone wins at either bid, so both runs survey the same models."""
+    market = {**MARKET, "rounds": 8, "winners": 12, "cost_min": 0.02, "cost_max": 0.05}
+    run("honest", **market)
+    run("dear", **market, behaviour="markup", behaviour_share=0.5)
     honest, dear = ([row[4:6] for row in books(out)["bids"]] for out in ("honest", "dear"))
     assert honest == dear
     assert books("honest")["bids"] != books("dear")["bids"]
+    assert len({bid.ceiling for bid in ledger("dear").bids(8)}) > 6  # the surveys have set them

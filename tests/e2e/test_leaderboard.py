@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.summary import read_truth
-from fpin_cli.studies.leaderboard import MARKETS
+from fpin.report.summary import read_truth
+from fpin_lab.figures.leaderboard import MARKETS
 from strategies.policies import POLICIES
 
 from support import flags

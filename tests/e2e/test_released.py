@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import client_app
+from fpin.learning.model_file import read_model
 
 import released
 from nodes import Node, deploy
-from support import OWN_DATA, PROJECT, books, flags, ledger, points, write
+from support import OWN_DATA, PROJECT, books, flags, ledger, points, same, write
 
 FROZEN = """
 from torch import nn
@@ -82,3 +83,19 @@ with talk(pathlib.Path({str(PROJECT)!r})) as client_app.app:
     released.python(code, "-c", server)
     assert not any(payment.failure for payment in ledger().payments())
     assert np.isclose(ledger().last_round().accuracy, 1, atol=0.1)
+
+
+def test_work_that_was_delivered_to_a_released_server_is_paid_after_an_upgrade(code):
+    crash = """
+import contextlib, nodes
+from fpin.ledger.ledger import Ledger
+Ledger.commit_round = lambda *_: 1 / 0
+with contextlib.suppress(ZeroDivisionError):
+    nodes.deploy([nodes.Node(n) for n in range(3)], policy="fedcorr", rounds=1)
+"""
+    released.python(code, "-c", crash)
+    assert len(list(Path("run/inbox").glob("*.v1"))) == 3
+    trained = read_model(Path("run/models/round-000001.pt"))
+    deploy([Node(3)], policy="fedcorr", rounds=1, resume=True)  # all three have gone
+    assert [payment.failure for payment in ledger().payments()] == [None] * 3
+    assert same(read_model(Path("run/model.pt")), trained)

@@ -1,7 +1,7 @@
 """The built-in recipes. Adding one is one file and one line here."""
 
+from fpin.base.plugins import load_class, reference_to
 from fpin.learning.recipes.recipe import Recipe
-from fpin.plugins import load_class, reference_to
 
 RECIPES = {
     "plain": "recipe:Recipe",

@@ -6,7 +6,7 @@ import numpy as np
 
 from fpin.data.store import Samples
 from fpin.learning.learner import Learner
-from fpin.weights import Weights
+from fpin.learning.weights import Weights
 
 
 @dataclass

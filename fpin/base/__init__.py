@@ -1,0 +1,1 @@
+"""What every other part needs: errors, files, money, seeds and plug-ins."""

@@ -1,0 +1,1 @@
+"""Texts and pictures as vectors, from a frozen pretrained model."""

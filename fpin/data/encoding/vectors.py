@@ -1,0 +1,170 @@
+"""Encoding each text and picture once.
+
+The vectors are kept by content, so new labels, new rows or an interruption cost only what is new.
+"""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpin.base.errors import FpinError, listed
+from fpin.base.files import cache_dir
+from fpin.base.machine import choose_device, cores
+from fpin.base.progress import counted
+from fpin.config.groups import DataSettings
+from fpin.data.data import Data, Held
+from fpin.data.encoding.hub import locate
+from fpin.data.findings import Finding
+from fpin.data.readers.images import BadFile, Images
+from fpin.data.schema import ENCODED
+from fpin.data.spelling import heading
+
+if TYPE_CHECKING:
+    from fpin.data.encoding.encoder import Encoder
+
+_VERSION = 1
+_BATCH = 32
+
+Encoded = tuple[Data, dict[int, np.ndarray], dict[int, str]]
+
+
+def encoded(data: Data, settings: DataSettings, source: str) -> Encoded:
+    """The data as it is stored, each encoded column's vectors by place, and the bad rows."""
+    held = data.held() if data.is_table else []
+    places = [place for place, each in enumerate(held) if each.kind in ENCODED]
+    if not settings.encoder:
+        return _pictures_alone(data, places[0]) if places else data, {}, {}
+    if not held:
+        return encoded(_as_table(data, settings, source), settings, source)
+    if not (places or settings.text_columns or settings.picture_column):
+        raise FpinError(
+            f"encoder is set, but nothing says what it is to read in {source}. "
+            "Set text-columns or picture-column."
+        )
+    vectors, bad = {}, dict[int, str]()
+    for place in places:
+        vectors[place], unread = _vectors(held[place], settings)
+        codes = data.inputs[:, place].astype(np.intp)
+        bad |= {
+            row: unread[codes[row]] for row in np.flatnonzero(np.isin(codes, [*unread])).tolist()
+        }
+    return data, vectors, bad
+
+
+def _pictures_alone(data: Data, place: int) -> Data:
+    """Without an encoder, the model takes the pixels, and so no other column."""
+    held = data.held()
+    pictures = held.pop(place).levels
+    files = [pictures.files[code] for code in data.inputs[:, place].astype(np.intp).tolist()]
+    others = listed([each.name for each in held])
+    notice = Finding(f"Without an encoder, the columns beside the pictures are left out: {others}.")
+    inputs, findings = Images(files, pictures.shape), [*data.findings, *[notice] * bool(held)]
+    return replace(data, inputs=inputs, features=(), columns={}, findings=findings)
+
+
+def _as_table(data: Data, settings: DataSettings, source: str) -> Data:
+    """Pictures from folders or arrays, as a table whose one column lists them."""
+    if not isinstance(data.inputs, Images):
+        shape = np.shape(data.inputs[0])
+        if len(shape) != 3 or shape[2] not in (1, 3):
+            raise FpinError(f"An encoder reads texts and pictures, but {source} holds neither.")
+    held = Held(settings.picture_column or "picture", "picture", data.inputs)
+    inputs = np.arange(len(data.inputs), dtype=np.float32)[:, None]
+    key = heading(held.name)
+    return replace(data, inputs=inputs, features=[key], columns={key: held})
+
+
+def _vectors(held: Held, settings: DataSettings) -> tuple[np.ndarray, dict[int, str]]:
+    """One for each level, and why some levels have none."""
+    items, is_text = held.levels, held.kind == "text"
+    keys, unread = [_key(items, level) for level in range(len(items))], {}
+    with _cache(settings, held.kind) as db:
+        known = {key for (key,) in db.execute("SELECT key FROM vectors")}
+        todo = list({key: n for n, key in enumerate(keys) if key not in known}.values())
+        todo.sort(key=lambda level: len(items[level]) if is_text else level)  # less padding
+        with _encoder(settings, held.kind, bool(todo)) as encoder:
+            for levels in counted(todo, _BATCH, f"Encoding {held.name}"):
+                batch = {}
+                for level in levels:
+                    with suppress(BadFile):
+                        batch[keys[level]] = items[level]
+                if batch and encoder:
+                    found = _encode(encoder, list(batch.values()), is_text, settings.image_size)
+                    with db:
+                        rows = zip(batch, map(np.ndarray.tobytes, found), strict=True)
+                        db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
+        vectors = np.zeros((0, 0), np.float32)
+        for level, key in enumerate(keys):
+            if row := db.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone():
+                if not vectors.size:
+                    vectors = np.zeros((len(keys), len(row[0]) // 4), np.float32)
+                vectors[level] = np.frombuffer(row[0], np.float32)
+            else:
+                unread[level] = _why_unread(items, level)
+    if not vectors.size:
+        raise FpinError(f"None of the {len(keys)} files in {held.name} can be read. {unread[0]}")
+    return vectors, unread
+
+
+def _encode(encoder: "Encoder", batch: Sequence[Any], is_text: bool, size: int) -> np.ndarray:
+    vectors = (
+        encoder.texts(batch) if is_text else encoder.pictures(list(map(np.asarray, batch)), size)
+    )
+    if not np.isfinite(vectors).all():
+        raise FpinError(f"The encoder {encoder.name} gives NaN or infinity.")
+    return vectors
+
+
+def _why_unread(items: Any, level: int) -> str:
+    try:
+        items[level]
+    except BadFile as error:
+        return str(error)
+    raise FpinError("A picture changed while it was being encoded. Try again.")
+
+
+def _key(items: Any, level: int) -> bytes:
+    if isinstance(items, Images):
+        try:
+            content = items.files[level].read_bytes()
+        except (OSError, ValueError):
+            content = b""  # reading it as a picture will say why
+    elif isinstance(item := items[level], str):
+        content = item.encode()
+    else:
+        content = repr(np.shape(item)).encode() + np.asarray(item).tobytes()
+    return hashlib.blake2b(content, digest_size=16).digest()
+
+
+@contextmanager
+def _cache(settings: DataSettings, kind: str) -> Iterator[sqlite3.Connection]:
+    size = settings.image_size if kind == "picture" else "text"
+    file = cache_dir() / "vectors" / f"{settings.encoder_revision}-{size}.v{_VERSION}.sqlite"
+    file.parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(file, timeout=600)) as db:
+        db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        yield db
+
+
+@contextmanager
+def _encoder(settings: DataSettings, kind: str, needed: bool) -> Iterator["Encoder | None"]:
+    """On every core, although a simulation trains on one. Loading it takes seconds."""
+    if not needed:
+        yield None
+        return
+    import torch
+
+    from fpin.data.encoding.encoder import Encoder
+
+    folder = locate(settings.encoder, settings.encoder_revision)[0]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(cores())
+    try:
+        yield Encoder(settings.encoder, folder, kind, choose_device(settings.device))
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""Users' files as labelled samples, and what is amiss in them."""

@@ -1,0 +1,127 @@
+"""A run's folder, held by one server at a time."""
+
+import hashlib
+import math
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fpin.base.errors import FpinError
+from fpin.base.files import refuse_file, write_whole
+from fpin.base.money import show, to_millionths
+from fpin.config.settings import CHANGEABLE, Settings
+from fpin.config.settings_file import read_toml, to_toml
+from fpin.ledger.entries import Round
+from fpin.ledger.ledger import FILE_NAME, Ledger
+from fpin.ledger.scores import FILE_NAME as SCORES
+
+SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "summary.json"
+MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
+ALTERNATIVES, CLASSES = "alternatives.json", "classes"
+_OURS = (
+    *(SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES, SCORES),
+    ALTERNATIVES,
+)
+
+
+class RunFolder:
+    """Made by `hold`."""
+
+    def __init__(self, path: Path, settings: Settings, ledger: Ledger) -> None:
+        self.path, self.settings, self.ledger = path, settings, ledger
+
+    def secret(self) -> str:
+        """What a deployment's selection draws come from, since nodes can see the seed."""
+        if not (self.path / SECRET).exists():
+            write_whole(self.path / SECRET, secrets.token_hex(32), mode=0o600)
+        return (self.path / SECRET).read_text()
+
+    def save_model(self, round: int, content: bytes, spent: int) -> Round:
+        """Sync a round's model to disk, and return the entry that will name it."""
+        name = f"{MODELS}/round-{round:06d}.pt"
+        (self.path / MODELS).mkdir(exist_ok=True)
+        write_whole(self.path / name, content)
+        return Round(round, name, hashlib.sha256(content).hexdigest(), spent)
+
+    def drop_old_models(self) -> None:
+        keep = self.path / self.ledger.last_round().model
+        for path in (self.path / MODELS).iterdir():
+            if path != keep:
+                path.unlink()
+
+
+def refuse_used(path: Path) -> None:
+    refuse_file(path)
+    if (path / SETTINGS).exists():
+        raise FpinError(f"{path} already holds a run. Use another folder, or: fpin resume {path}")
+    if taken := [name for name in _OURS if (path / name).exists()]:
+        raise FpinError(f"{path} already holds {taken[0]}, which a run would overwrite.")
+
+
+def settings_to_resume(path: Path, changes: Mapping[str, Any]) -> Settings:
+    if not (path / SETTINGS).is_file():
+        raise FpinError(f"{path} holds no run to resume: it has no {SETTINGS}.")
+    stored = read_toml(path / SETTINGS)
+    if Path(stored.get("app-dir", "")).name == CLASSES and (path / CLASSES).is_dir():
+        stored["app-dir"] = str((path / CLASSES).resolve())  # the folder may have been moved
+    return Settings.parse({**stored, **changes})
+
+
+@contextmanager
+def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[RunFolder]:
+    """Lock `path` for a new run, or for going on with the one that is there."""
+    if not resume:
+        refuse_used(path)
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / ".lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise FpinError(
+            f"Another server is writing to {path}. Stop it first; "
+            "after a SuperLink dies, its ServerApp can live on for a minute."
+        ) from None
+    try:
+        if not resume:
+            refuse_used(path)
+            write_whole(path / SETTINGS, to_toml(settings))
+        for draft in path.glob(".*.draft"):
+            draft.unlink()
+        with Ledger(path / FILE_NAME, create=True) as ledger:
+            if ledger.begun:
+                ledger.migrate()
+            if ledger.begun and settings != ledger.settings():
+                check_change(ledger, settings)
+                ledger.record_settings(settings)
+            if resume:
+                write_whole(path / SETTINGS, to_toml(settings))
+            try:
+                yield RunFolder(path, settings, ledger)
+            except FpinError:
+                if not (resume or ledger.begun):  # the settings were refused: there is no run
+                    for name in (FILE_NAME, SECRET, SETTINGS):
+                        (path / name).unlink(missing_ok=True)
+                raise
+    finally:
+        lock.release()
+
+
+def check_change(ledger: Ledger, settings: Settings) -> None:
+    before, after = ledger.settings().model_dump(), settings.model_dump()
+    for key, value in after.items():
+        if key not in CHANGEABLE and value != before[key]:
+            raise FpinError(
+                f"{key} was {before[key]!r} and cannot become {value!r}: that would alter the "
+                f"past. A resumed run may change {', '.join(CHANGEABLE)}."
+            )
+    last = ledger.last_round()
+    open_awards = ledger.awards(last.round + 1)
+    if settings.rounds < (begun := last.round + bool(open_awards)):
+        raise FpinError(f"rounds cannot be {settings.rounds}: round {begun} is in the ledger.")
+    owed = last.spent + sum(award.reserved for award in open_awards)
+    if math.isfinite(settings.budget) and to_millionths(settings.budget) < owed:
+        raise FpinError(f"budget cannot be {settings.budget}: {show(owed)} is spent or reserved.")

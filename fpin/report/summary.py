@@ -1,0 +1,112 @@
+"""A run in a few figures: summary.json."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from fpin.base.files import write_whole
+from fpin.base.money import to_units
+from fpin.data.overview import DataSummary
+from fpin.data.schema import Schema
+from fpin.ledger.entries import Payment
+from fpin.ledger.ledger import Ledger
+from fpin.ledger.run_folder import SUMMARY, TRUTH
+from fpin.ledger.scores import Metrics, Scores, read_scores
+from mechanism.ranks import rank_correlation
+
+
+class Client(BaseModel):
+    account: str
+    label: str
+    times_selected: int
+    failures: int
+    paid: float
+    noise_score: float | None
+    estimated_noise: float | None
+    true_noise: float | None
+
+
+class Summary(BaseModel):
+    version: int = 1
+    rounds: int
+    accuracy: float | None
+    total_paid: float
+    model_sha256: str
+    metrics: Metrics = Metrics()
+    baseline: Metrics = Metrics()
+    data: DataSummary | None = None
+    clients: list[Client]
+
+    def against_truth(self, field: str) -> np.ndarray:
+        """Two rows: the true noise and another field, for the clients that have both."""
+        pairs = [(client.true_noise, getattr(client, field)) for client in self.clients]
+        return np.reshape([pair for pair in pairs if None not in pair], (-1, 2)).T
+
+    def correlation(self, field: str) -> float:
+        return rank_correlation(*self.against_truth(field))
+
+    @property
+    def noise_correlation(self) -> float:
+        """Of the policy's estimates with the truth, or else of the latest noise scores."""
+        estimates = any(client.estimated_noise is not None for client in self.clients)
+        return self.correlation("estimated_noise" if estimates else "noise_score")
+
+
+def read_truth(folder: Path) -> dict[str, dict[str, Any]]:
+    """What a simulation knows of each account; nothing, for a deployment."""
+    path = folder / TRUTH
+    return dict(json.loads(path.read_bytes())["clients"]) if path.exists() else {}
+
+
+def data_of(ledger: Ledger) -> DataSummary:
+    """A run of fpin 0.1 has recorded only its schema."""
+    facts = ledger.facts()
+    if "data" in facts:
+        return DataSummary.model_validate(facts["data"])
+    return DataSummary.of(Schema.model_validate(facts["schema"]))
+
+
+def summarise(ledger: Ledger) -> Summary:
+    truth, labels = read_truth(ledger.path.parent), ledger.labels()
+    estimates, rounds = ledger.latest_estimates(), ledger.rounds()
+    payments: dict[str, list[Payment]] = {account: [] for account in sorted({*labels, *truth})}
+    for payment in ledger.payments():
+        payments[payment.account].append(payment)
+    clients = [
+        Client(
+            account=account,
+            label=labels.get(account, account),
+            times_selected=len(own),
+            failures=sum(bool(payment.failure) for payment in own),
+            paid=to_units(sum(payment.amount for payment in own)),
+            noise_score=next((p.noise_score for p in reversed(own) if not p.failure), None),
+            estimated_noise=estimates.get(account),
+            true_noise=truth[account]["noise"] if account in truth else None,
+        )
+        for account, own in payments.items()
+    ]
+    scored = next((each for each in reversed(rounds) if each.accuracy is not None), rounds[0])
+    in_the_ledger = Scores(metrics=Metrics(accuracy=scored.accuracy, log_loss=scored.loss))
+    scores = read_scores(ledger.path.parent).get(scored.round, in_the_ledger)
+    return Summary(
+        rounds=rounds[-1].round,
+        accuracy=scored.accuracy,
+        metrics=scores.metrics,
+        baseline=scores.baseline,
+        data=data_of(ledger),
+        total_paid=to_units(rounds[-1].spent),
+        model_sha256=rounds[-1].model_sha256,
+        clients=clients,
+    )
+
+
+def summary_of(folder: Path) -> Summary:
+    with Ledger.snapshot(folder) as ledger:
+        return summarise(ledger)
+
+
+def write_summary(folder: Path) -> None:
+    write_whole(folder / SUMMARY, summary_of(folder).model_dump_json(indent=1) + "\n")

@@ -1,0 +1,51 @@
+"""What the terminal shows before a run and after it."""
+
+from pathlib import Path
+
+from fpin.base.errors import printable
+from fpin.base.money import exact, show, to_millionths
+from fpin.data.overview import DataSummary
+from fpin.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
+from fpin.ledger.scores import TITLES
+from fpin.report.alternatives import read_alternatives
+from fpin.report.summary import summary_of
+from fpin_cli.output import table
+
+MOST_ROWS = 100
+
+
+def print_data(data: DataSummary) -> None:
+    print("\n".join(map(printable, data.lines())), end="\n\n", flush=True)
+
+
+def closing_table(out: Path) -> str:
+    summary, settings = summary_of(out), settings_to_resume(out, {})
+    clients = summary.clients
+    if crowded := len(clients) > MOST_ROWS:
+        clients = sorted(clients, key=lambda client: -client.paid)[:20]
+    columns: dict[str, list[object]] = {
+        "account": [client.account for client in clients],
+        "name": [None if client.label == client.account else client.label for client in clients],
+        "true noise": [client.true_noise for client in clients],
+        "estimated noise": [client.estimated_noise for client in clients],
+        "noise score": [client.noise_score for client in clients],
+        "selected": [client.times_selected for client in clients],
+        "failed": [client.failures or None for client in clients],
+        "paid": [exact(to_millionths(client.paid), aligned=True) for client in clients],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) - {None}}
+    lines = [table(list(shown), list(zip(*shown.values(), strict=True))), ""] if clients else []
+    if crowded:
+        lines += [f"These are the best paid; {out / SUMMARY} has all {len(summary.clients)}."]
+    if summary.baseline.accuracy is not None:
+        sides = {"the model": summary.metrics, "the commonest class": summary.baseline}
+        rows = [[side, *map(each.shown, TITLES)] for side, each in sides.items()]
+        lines += [table(["", *TITLES.values()], rows), ""]
+    if (alternatives := read_alternatives(out, summary.rounds)) and alternatives.rows:
+        lines += [alternatives.verdict(summary.metrics)]
+    if summary.rounds < settings.rounds:
+        lines += [f"The budget of {settings.budget:g} allows no round after {summary.rounds}."]
+    accuracy = "not measured" if summary.accuracy is None else f"{summary.accuracy:.1%}"
+    spent = show(to_millionths(summary.total_paid))
+    lines += [f"{settings.policy}, {summary.rounds} rounds: accuracy {accuracy}, spent {spent}."]
+    return "\n".join([*lines, f"Report: {out / REPORT}"])

@@ -1,0 +1,1 @@
+"""What the commands know of a deployment's keys and of its nodes' folders."""

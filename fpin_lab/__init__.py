@@ -1,0 +1,1 @@
+"""Running and studying federations. A real node loads none of this."""

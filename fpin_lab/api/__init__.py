@@ -1,0 +1,1 @@
+"""What `import fpin` offers a notebook. The commands call the same functions."""

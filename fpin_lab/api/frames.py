@@ -1,0 +1,96 @@
+"""A run's books and its answers as pandas data frames. Amounts are in whole units, as floats."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fpin.base.errors import FpinError
+from fpin.base.money import UNIT
+from fpin.learning.learner import Learner
+from fpin.ledger.entries import Award, Measure, Payment, Round
+from fpin.ledger.ledger import Ledger
+from fpin.ledger.scores import TITLES
+from fpin.report.alternatives import Alternatives
+from fpin.report.summary import Client, Summary
+from fpin_lab.api.given import as_file
+from fpin_lab.api.predictions import Predictions, columns_of, predict
+
+
+def clients(summary: Summary) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        [each.model_dump() for each in summary.clients], columns=[*Client.model_fields]
+    )
+    return frame.astype(dict.fromkeys(("noise_score", "estimated_noise", "true_noise"), float))
+
+
+def rounds(ledger: Ledger) -> pd.DataFrame:
+    frame = pd.DataFrame(ledger.rounds()[1:], columns=Round._fields).drop(columns="model")
+    frame = frame.astype({"accuracy": float, "loss": float}).rename(columns={"loss": "log_loss"})
+    return frame.assign(spent=frame["spent"] / UNIT)
+
+
+def payments(ledger: Ledger) -> pd.DataFrame:
+    """With a column for each of the policy's measures."""
+    keys = ["round", "account"]
+    awards = pd.DataFrame(ledger.awards(), columns=Award._fields)[[*keys, "bid", "trial"]]
+    frame = awards.merge(pd.DataFrame(ledger.payments(), columns=Payment._fields), on=keys)
+    frame = frame.rename(columns={"amount": "payment"})
+    frame[["bid", "payment"]] /= UNIT
+    frame = frame.astype({"trial": bool, "weight": float, "noise_score": float, "utility": float})
+    if not (measures := ledger.measures()):
+        return frame
+    wide = pd.DataFrame(measures, columns=Measure._fields).pivot(index=keys, columns="name")
+    return frame.merge(wide["value"].reset_index(), "left", keys, suffixes=("", " (measure)"))
+
+
+def alternatives(found: Alternatives | None) -> pd.DataFrame:
+    rows = [
+        [row.kind, row.name, row.samples, *(getattr(row.metrics, name) for name in TITLES)]
+        for row in (found.ranked() if found else ())
+    ]
+    return pd.DataFrame(rows, columns=["kind", "name", "samples", *TITLES])
+
+
+def predictions(learner: Learner, given: Any) -> pd.DataFrame:
+    classes = learner.schema.classes
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    if isinstance(paths, list) and paths and all(isinstance(p, str | os.PathLike) for p in paths):
+        return _answers([predict(learner, Path(each), _warn) for each in paths], classes)
+    given = [given] if isinstance(given, Mapping | pd.Series) else given
+    if isinstance(given, list) and all(isinstance(row, Mapping | pd.Series) for row in given):
+        given = pd.DataFrame(given)
+    if learner.settings.picture_column and not learner.settings.data_dir:  # as a table's own folder
+        learner.task.settings = learner.settings.changed({"data-dir": str(Path.cwd())})
+    suffix, content = as_file(given if hasattr(given, "columns") else {"x": given}, "")
+    with TemporaryDirectory() as folder:
+        (file := Path(folder, f"rows{suffix}")).write_bytes(content)
+        try:
+            found = predict(learner, file, lambda text: _warn(text.replace(str(file), "The data")))
+        except FpinError as error:
+            raise FpinError(str(error).replace(str(file), "The data")) from None
+    frame = _answers([found], classes).drop(columns="sample")
+    return frame.set_axis(given.index[: len(frame)]) if isinstance(given, pd.DataFrame) else frame
+
+
+def _answers(parts: list[Predictions], classes: Sequence[str]) -> pd.DataFrame:
+    chances = np.concatenate([part.chances for part in parts])
+    columns = {f"p({name})": chances[:, place] for place, name in enumerate(classes)}
+    return pd.DataFrame({**columns_of(parts, _as_values(classes)), **columns})
+
+
+def _as_values(classes: Sequence[str]) -> list[object]:
+    """Labels that were numbers or truths come back so, and compare equal to the user's own."""
+    if {name.lower() for name in classes} == {"true", "false"}:
+        return [name.lower() == "true" for name in classes]
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce").tolist()
+    return numbers if [*map(str, numbers)] == [*classes] else [*classes]
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=1)

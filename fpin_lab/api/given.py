@@ -1,0 +1,122 @@
+"""Python's values as settings. Data becomes a file, and a class a name, that any process finds."""
+
+import hashlib
+import io
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from fpin.base.errors import FpinError
+from fpin.base.files import cache_dir, write_whole
+from fpin.base.plugins import SAVED, named
+from fpin.config.settings import DATA_SETS, anchored, known_settings
+from fpin.ledger.run_folder import CLASSES
+
+Place = str | os.PathLike[str]
+
+
+def out_folder(out: Place | None) -> Path:
+    if out is None:
+        return Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{uuid4().hex[:4]}")
+    return Path(out).expanduser()
+
+
+def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
+    """Text and numbers alone. None stands for a setting's default."""
+    values = {key: value for key, value in known_settings(keywords).items() if value is not None}
+    classes = os.fspath(values.get("app-dir") or out.absolute() / CLASSES)
+    for key, value in list(values.items()):
+        if isinstance(value, str | os.PathLike):
+            values[key] = os.fspath(value)
+        elif key in ("policy", "task"):
+            values[key] = name_of(key, value, classes)
+            if values[key].startswith(SAVED):
+                values["app-dir"] = classes
+        elif key.replace("-", "_") in DATA_SETS:
+            values[key] = _kept(key, *as_file(value, values.get("label-column", "label")))
+            if key == "dataset" and values.get("picture-column"):
+                values.setdefault("data-dir", ".")  # a file's pictures would lie beside it
+        elif isinstance(value, np.generic):
+            values[key] = value.item()
+        elif key.endswith(("columns", "classes")) and hasattr(value, "__iter__"):
+            if odd := [name for name in map(str, value) if "," in name]:
+                raise FpinError(f"{key} cannot list {odd[0]!r}, which has a comma. Rename it.")
+            values[key] = ",".join(map(str, value))
+    return values
+
+
+def settled(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
+    """As `plain`, with paths that mean the same anywhere."""
+    return anchored(plain(keywords, out), Path.cwd())
+
+
+def name_of(kind: str, given: object, folder: str) -> str:
+    from strategies import POLICIES
+
+    if not isinstance(given, type):
+        raise FpinError(f"{kind} takes a name or a class, not a {type(given).__name__} object.")
+    if given.__module__.startswith("strategies.policies."):
+        for name, built_in in POLICIES.items():
+            if built_in is given:
+                return name
+    return named(given, folder)
+
+
+def as_file(data: Any, label: str) -> tuple[str, bytes]:
+    """The suffix and the content of a file that holds a data frame, `(x, y)` or named arrays."""
+    file = io.BytesIO()
+    x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
+    if hasattr(x, "write_parquet") or hasattr(x, "to_parquet"):
+        _tidy(x if hasattr(x, "to_parquet") else x.to_pandas(), label, y).to_parquet(file)
+        return ".parquet", file.getvalue()
+    if y is None and not isinstance(data, Mapping):
+        raise FpinError(
+            f"Data is a path, a data frame or a pair (x, y), not a {type(data).__name__} object."
+        )
+    arrays: dict[str, Any] = {}
+    for name, given in (data if y is None else {"x": x, "y": y}).items():
+        try:
+            arrays[name] = array = np.asarray(given)
+        except ValueError:
+            raise FpinError(f"The rows of {name} differ in shape.") from None
+        if array.dtype.kind == "O":
+            if not all(isinstance(each, str) for each in array.flat):
+                raise FpinError(f"{name} holds blanks or mixed types. Pass a data frame instead.")
+            arrays[name] = array.astype(str)
+    np.savez(file, **arrays)
+    return ".npz", file.getvalue()
+
+
+def _tidy(frame: Any, label: str, y: Any) -> Any:
+    """Without its index, and with text in place of whatever Parquet has no plain column for."""
+    import pandas as pd
+
+    names = [*map(str, frame.columns), *[label] * (y is not None)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise FpinError(f"The data has two columns named {twice[0]!r}.")
+    columns = [frame.iloc[:, place] for place in range(frame.shape[1])]
+    if y is not None:
+        if np.shape(y) != (len(frame),):
+            raise FpinError(f"x has {len(frame)} rows, but y has the shape {np.shape(y)}.")
+        columns.append(pd.Series(y))
+    cells = (
+        each
+        if each.dtype.kind in "biufMm"
+        else each.astype(object).map(str, na_action="ignore").astype("string")
+        for each in (column.reset_index(drop=True) for column in columns)
+    )
+    return pd.DataFrame(dict(zip(names, cells, strict=True)))
+
+
+def _kept(name: str, suffix: str, content: bytes) -> str:
+    """By content, so that the same data is decoded once, and a study knows its runs again."""
+    file = cache_dir() / "given" / hashlib.sha256(content).hexdigest()[:16] / f"{name}{suffix}"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, content)
+    return str(file)

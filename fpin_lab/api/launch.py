@@ -1,0 +1,61 @@
+"""Carrying a run out, here or on a SuperLink, under a progress bar."""
+
+import os
+import shlex
+import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from fpin.base.errors import FpinError
+from fpin.base.money import show
+from fpin.base.offline import SWITCHES
+from fpin.base.plugins import SAVED
+from fpin.base.progress import progress_bar
+from fpin.config.settings import Settings
+from fpin.data.overview import DataSummary
+from fpin.ledger.entries import Round
+from fpin.ledger.run_folder import SETTINGS
+
+
+def launch(
+    settings: Settings,
+    out: Path,
+    link: str | None,
+    on_data: Callable[[DataSummary], None],
+    *,
+    resume: bool,
+) -> None:
+    os.environ.update(SWITCHES)
+    if link and any(name.startswith(SAVED) for name in (settings.policy, settings.task)):
+        raise FpinError("Nodes are sent source code, so put the class in a file and import it.")
+    with ExitStack() as stack:
+        bar = None
+
+        def begin(data: DataSummary) -> None:
+            """Until now the terminal was the encoder's, for its own bar."""
+            nonlocal bar
+            on_data(data)
+            bar = stack.enter_context(progress_bar())
+            bar.add_task(settings.policy, total=settings.rounds)
+
+        def advance(entry: Round) -> None:
+            accuracy = "" if entry.accuracy is None else f"accuracy {entry.accuracy:.1%}, "
+            status = f"{settings.policy}: {accuracy}spent {show(entry.spent)}"
+            if bar:
+                bar.update(bar.task_ids[0], completed=entry.round, description=status, refresh=True)
+
+        try:
+            if link:
+                from fpin_lab.engines.link import run_on_link
+
+                run_on_link(settings, out, link, resume=resume, on_round=advance, on_data=begin)
+            else:
+                from fpin_lab.engines.local import run_locally
+
+                run_locally(settings, out, resume=resume, on_round=advance, on_data=begin)
+        except (KeyboardInterrupt, OSError, sqlite3.OperationalError) as error:
+            if (out / SETTINGS).exists():
+                command = ["fpin", "resume", str(out), *(["--link", link] if link else [])]
+                error.add_note(f"Nothing is lost. Go on with: {shlex.join(command)}")
+            raise

@@ -1,0 +1,1 @@
+"""Where a run is carried out: in this process's workers, or on a SuperLink."""

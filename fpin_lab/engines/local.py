@@ -1,0 +1,128 @@
+"""The local engine: a Grid that hands real Flower messages to the real ClientApp."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+import torch
+from flwr.app import Context, Message, RecordDict
+from flwr.serverapp import Grid
+
+import client_app
+from fpin.base.errors import FpinError
+from fpin.base.machine import choose_device, cores
+from fpin.config.settings import Settings
+from fpin.data.overview import DataSummary
+from fpin.ledger.entries import Round
+from fpin_lab.engines.flower_private import Run, become_server, set_id
+from fpin_lab.engines.workers import worker_pool
+from server_app.run import SIMULATION, federation_run
+
+_NODE = 2  # one is enough, as any simulated node can play any client
+
+
+def deliver(message: Message) -> Message:
+    """Neither app changes a message that it is given, so nothing needs copying."""
+    return client_app.app(message, Context(1, _NODE, {}, RecordDict(), {}))
+
+
+class LocalGrid(Grid):
+    """Work starts when its reply is pulled, and only a little ahead, which bounds memory."""
+
+    def __init__(self, workers: int = 1) -> None:
+        self._run = become_server(SIMULATION)
+        self._open = ExitStack()
+        self._pool = self._open.enter_context(worker_pool(workers)) if workers > 1 else None
+        self._ahead, self._ids = 2 * workers, count(1)
+        self._queued: OrderedDict[str, Message] = OrderedDict()
+        self._started: dict[str, Future[Message]] = {}
+
+    def close(self) -> None:
+        self._open.close()
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> Iterable[int]:
+        return [_NODE]
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        ids = []
+        for message in messages:
+            ids.append(str(next(self._ids)))
+            set_id(message, ids[-1])
+            self._queued[ids[-1]] = message
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        try:
+            return [self._reply(i) for i in message_ids if i in self._queued or i in self._started]
+        except BrokenExecutor:
+            raise FpinError(
+                "A worker was killed, perhaps for memory. Resume with fewer workers."
+            ) from None
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        return self.pull_messages(self.push_messages(messages))
+
+    def _reply(self, message_id: str) -> Message:
+        if message := self._queued.pop(message_id, None):
+            # A bid is answered in less time than it takes to reach a worker.
+            if not self._pool or message.metadata.message_type.startswith("query"):
+                return deliver(message)
+            self._started[message_id] = self._pool.submit(deliver, message)
+        while self._pool and self._queued and len(self._started) < self._ahead:
+            next_id, message = self._queued.popitem(last=False)
+            self._started[next_id] = self._pool.submit(deliver, message)
+        return self._started.pop(message_id).result()
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """A simulation computes on one thread, and a notebook should get its others back."""
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def run_locally(
+    settings: Settings,
+    out: Path,
+    *,
+    resume: bool = False,
+    report: bool = True,
+    on_round: Callable[[Round], None] = lambda _: None,
+    on_data: Callable[[DataSummary], None] = lambda _: None,
+) -> None:
+    on_cpu = choose_device(settings.device).type == "cpu"
+    workers = settings.workers or (min(cores(), settings.winners) if on_cpu else 1)
+    with (
+        own_threads(),
+        closing(LocalGrid(workers)) as grid,
+        federation_run(
+            grid, settings, out, resume=resume, report=report, on_round=on_round
+        ) as strategy,
+    ):
+        on_data(strategy.federation.data)
+        strategy.start(grid)

@@ -1,0 +1,1 @@
+"""A run's model as ONNX, for use without fpin."""

@@ -1,0 +1,50 @@
+"""The settings of the published experiments, at either scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fpin_lab.studies.study import Study
+
+PAPER_POLICIES = ("fpin", "fedavg", "oort", "fncl", "clp", "mcp")
+PARTITIONS = ("iid", "dirichlet")
+POSTER_NOISES = ("hybrid", "label", "image")
+WINNERS = {"laptop": (2, 4, 8), "paper": (4, 8, 12, 16)}  # where a figure varies them
+
+_LAPTOP = {"rounds": 40, "samples-per-client": 128, "local-epochs": 2, "evaluate-every": 8}
+_FPIN_PAPER = {"rounds": 150, "local-epochs": 5, "lr-decay": 0.99, "evaluate-every": 5}
+_POSTER = {"clients": 100, "winners": 20, "rounds": 500, "batch-size": 32, "lr-decay": 1}
+SCALES: dict[str, dict[str, dict[str, Any]]] = {
+    "laptop": {
+        "fpin": _LAPTOP,
+        "poster": _LAPTOP,
+        "plus": {**_LAPTOP, "samples-per-client": 400, "evaluate-every": 4},
+    },
+    "paper": {"fpin": _FPIN_PAPER, "poster": {**_FPIN_PAPER, **_POSTER}, "plus": _FPIN_PAPER},
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    scale: str
+    datasets: Sequence[str]
+    changes: Mapping[str, Any]
+
+    def case(self, setting: str, dataset: str, policy: str, **values: Any) -> dict[str, Any]:
+        """The scale's settings, then the user's, then what the figure varies."""
+        base = SCALES[self.scale][setting]
+        if self.scale == "laptop" and dataset == "mnist":  # it is easy, and needs less
+            base = {**base, "samples-per-client": base["samples-per-client"] // 2}
+        return {**base, **self.changes, "dataset": dataset, "policy": policy, **values}
+
+    def poster_case(self, dataset: str, policy: str, noise: str) -> dict[str, Any]:
+        """Fashion-MNIST stands in for the poster's CIFAR-100, unless the user names another."""
+        outside = "fashion-mnist" if dataset in ("mnist", "cifar10") else ""
+        case = self.case("poster", dataset, policy, noise=noise, partition="dirichlet")
+        return {"outside-data": outside, **case}
+
+    @property
+    def main_dataset(self) -> str:
+        """For the experiments that have only one: the last, which by default is CIFAR-10."""
+        return self.datasets[-1]

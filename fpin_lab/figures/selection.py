@@ -1,0 +1,132 @@
+"""The FPIN paper's figures on selection: accuracy, the number of winners, and regret."""
+
+from itertools import product
+
+import numpy as np
+
+from fpin_lab.figures.plan import PAPER_POLICIES, PARTITIONS, WINNERS, Plan
+from fpin_lab.studies.curves import draw_curves, one_legend
+from fpin_lab.studies.result import Result, spread
+from mechanism import regret
+
+
+def fig4(plan: Plan) -> None:
+    """Accuracy by round under each policy."""
+    panels, policies = list(product(plan.datasets, PARTITIONS)), PAPER_POLICIES
+    results = plan.study.run(
+        {
+            (dataset, partition, policy): plan.case("fpin", dataset, policy, partition=partition)
+            for (dataset, partition), policy in product(panels, policies)
+        }
+    )
+    with plan.study.plot("fig4", 11, 3.6 * len(plan.datasets)) as drawing:
+        for axes, panel in zip(drawing.subplots(len(plan.datasets), 2).flat, panels, strict=True):
+            draw_curves(axes, {policy: results[*panel, policy] for policy in policies})
+            axes.set_title(", ".join(panel))
+        one_legend(drawing)
+    rows = [
+        [
+            policy,
+            *(spread(run.accuracy for run in results[*panel, policy]) for panel in panels),
+            spread((run.spend for run in results[*panels[-1], policy]), 0),
+        ]
+        for policy in policies
+    ]
+    plan.study.write_table("fig4", ["policy", *map(" ".join, panels), "spend (last column)"], rows)
+
+
+def fig5(plan: Plan) -> None:
+    """Final accuracy against the number of winners."""
+    counts = WINNERS[plan.scale]
+    policies = PAPER_POLICIES if plan.scale == "paper" else PAPER_POLICIES[:3]
+    results = plan.study.run(
+        {
+            (dataset, policy, count): plan.case("fpin", dataset, policy, winners=count)
+            for dataset, policy, count in product(plan.datasets, policies, counts)
+        }
+    )
+    rows = []
+    with plan.study.plot("fig5", 5.5 * len(plan.datasets), 3.8) as drawing:
+        panels = drawing.subplots(1, len(plan.datasets), squeeze=False)[0]
+        for (axes, dataset), policy in product(zip(panels, plan.datasets, strict=True), policies):
+            finals = [[run.accuracy for run in results[dataset, policy, count]] for count in counts]
+            axes.errorbar(counts, np.mean(finals, 1), np.std(finals, 1), marker="o", label=policy)
+            axes.set(
+                title=f"{dataset}, iid", xlabel="Winners", ylabel="Accuracy (%)", xticks=counts
+            )
+            rows.append([dataset, policy, *map(spread, finals)])
+        one_legend(drawing)
+    plan.study.write_table("fig5", ["dataset", "policy", *(f"K = {k}" for k in counts)], rows)
+
+
+def regret_figure(plan: Plan) -> None:
+    """Eq 11. A loser's utility is never seen, so each client's mean under `fedavg` stands in."""
+    policies = ("fpin", "fedavg", "mcp")
+    results = plan.study.run(
+        {key: plan.case("fpin", *key) for key in product(plan.datasets, policies)}
+    )
+    rows = []
+    with plan.study.plot("regret", 5.5 * len(plan.datasets), 3.8) as drawing:
+        panels = drawing.subplots(1, len(plan.datasets), squeeze=False)[0]
+        for (axes, dataset), policy in product(zip(panels, plan.datasets, strict=True), policies):
+            pairs = zip(results[dataset, policy], results[dataset, "fedavg"], strict=True)
+            curves = [_regret(run, yardstick) for run, yardstick in pairs]
+            lost = np.array([curve[: min(map(len, curves))] for curve in curves])
+            axes.plot(np.arange(lost.shape[1]) + 1, lost.mean(axis=0), label=policy)
+            axes.set(
+                title=f"{dataset}, iid", xlabel="Round", ylabel="Regret, in best rounds' utility"
+            )
+            half = lost[:, (lost.shape[1] - 1) // 2]
+            rows.append([dataset, policy, spread(half), spread(lost[:, -1] - half)])
+        one_legend(drawing)
+    plan.study.write_table("regret", ["dataset", "policy", "first half", "second half"], rows)
+
+
+def _regret(run: Result, yardstick: Result) -> np.ndarray:
+    """From round 2, in units of what the best fixed set brings in a round."""
+    places = {account: place for place, account in enumerate(run.truth)}
+    seen = np.full((yardstick.summary.rounds, len(places)), np.nan)
+    for payment in yardstick.payments:
+        seen[payment.round - 1, places[payment.account]] = payment.utility
+    seen /= np.nanmean(seen, axis=1, keepdims=True)  # everyone's utility rises as training settles
+    means = np.nansum(seen, axis=0) / np.maximum(np.isfinite(seen).sum(axis=0), 1)
+    chosen = np.zeros((run.summary.rounds, len(places)))
+    for payment in run.payments:
+        chosen[payment.round - 1, places[payment.account]] = payment.round > 1
+    winners = run.settings.winners
+    table = np.tile(means / np.sort(means)[-winners:].sum(), (len(chosen), 1))
+    table[0] = 0
+    return regret(table, chosen, winners)
+
+
+def variations(plan: Plan) -> None:
+    """What the weight of exploration, and clients of uneven size, change for FPIN."""
+    rivals = [("fedavg", 1), ("fpin", 1), ("fpin", 0.1)]
+    results = plan.study.run(
+        {
+            (partition, policy, weight): plan.case(
+                "fpin", plan.main_dataset, policy, partition=partition, exploration=weight
+            )
+            for partition, (policy, weight) in product(("iid", "dirichlet-uneven"), rivals)
+        }
+    )
+    rows = [
+        [
+            partition,
+            policy,
+            str(weight) if policy == "fpin" else None,
+            spread(run.accuracy for run in runs),
+            spread((run.spend for run in runs), 0),
+            spread((run.summary.correlation("noise_score") for run in runs), 2),
+            spread(map(_winners_noise, runs)),
+        ]
+        for (partition, policy, weight), runs in results.items()
+    ]
+    header = ["partition", "policy", "exploration", "accuracy (%)", "spend"]
+    plan.study.write_table(
+        "variations", [*header, "score-noise correlation", "winners' noise (%)"], rows
+    )
+
+
+def _winners_noise(run: Result) -> float:
+    return 100 * float(np.mean([run.truth[payment.account]["noise"] for payment in run.payments]))

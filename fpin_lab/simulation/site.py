@@ -1,0 +1,79 @@
+"""The node's side of a simulation: it plays whichever client the request names."""
+
+from collections.abc import Mapping
+from logging import ERROR
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+from flwr.app import Error
+from flwr.common import log
+
+from client_app.receipts import ReceiptBook
+from client_app.sites import EXPECTED, Site
+from fpin.config.settings import Settings
+from fpin.data.schema import Schema
+from fpin.data.store import Samples
+from fpin.ledger.run_folder import NODES
+from fpin.protocol.messages import SIMULATION_FAILED, Request
+from fpin_lab.simulation.behaviours import Honest, behaviour_of
+from fpin_lab.simulation.effort import note_effort
+from fpin_lab.simulation.world import world_for
+
+if TYPE_CHECKING:
+    from fpin.learning.learner import Learner
+
+
+class SimulatedSite(Site):
+    conduct: Honest
+
+    def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
+        self.client, self.run_folder = client, run_folder
+        self.world = world_for(settings, run_folder)
+        self.settings, self.store = settings, self.world.store
+        self.folder = run_folder / NODES / f"_{quote(self.world.accounts[client])}"
+        # The ledger is on the same disk and can issue the receipts again, so they need no sync.
+        self.book = ReceiptBook(run_folder / NODES, durable=False)
+        self.conduct = behaviour_of(self.world, client)
+
+    @classmethod
+    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
+        played = request.simulated_client
+        assert played
+        return cls(settings, played.client, Path(played.run_folder))
+
+    @classmethod
+    def error_for(cls, error: Exception, doing: str) -> Error:
+        """The node is the user's own process, so the server may as well show the cause."""
+        if not isinstance(error, EXPECTED):
+            log(ERROR, "%s failed: %s", doing, error, exc_info=True)
+        return Error(SIMULATION_FAILED, str(error))
+
+    def learner(self, schema: Schema) -> "Learner":
+        import torch
+
+        torch.set_num_threads(1)  # sums round differently on different numbers of threads
+        return super().learner(schema)
+
+    def keep_receipts(self, request: Request) -> int | None:
+        """The book shares the ledger's disk, so a bid need not open it to look for a loss."""
+        return super().keep_receipts(request) if request.receipts else None
+
+    def size(self, request: Request) -> int:
+        return len(self.world.positions[self.client])
+
+    def bid(self, request: Request) -> int | None:
+        return self.conduct.bid(lambda: self.book.of(request.run, request.account))
+
+    def stored(self, schema: Schema, round: int) -> Samples:
+        shard = self.world.shard(self.client)
+        return shard.samples.relabelled(self.conduct.stored_labels(shard, round))
+
+    def held_out(self, schema: Schema) -> Samples:
+        return self.world.test.take(slice(0))  # the server has the test set
+
+    def ids(self, samples: Samples) -> list[str]:
+        return self.store.ids(self.world.train.rows[self.world.positions[self.client]])
+
+    def worked(self, round: int, kind: str, passes: int) -> None:
+        note_effort(self.run_folder, self.client, round, kind, passes)

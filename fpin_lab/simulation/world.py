@@ -1,0 +1,164 @@
+"""The simulated truth. Every process builds the same one from the settings; no policy sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fpin.base.errors import FpinError
+from fpin.base.seeds import generator
+from fpin.config.settings import Settings, names_in
+from fpin.data.agreement import agree
+from fpin.data.outside import are_pictures, outside_images
+from fpin.data.schema import Schema
+from fpin.data.sources import open_store
+from fpin.data.spelling import fold, ordered_names
+from fpin.data.store import Samples, Store
+from fpin.ledger.ledger import Ledger
+from fpin_lab.simulation.costs import client_costs
+from fpin_lab.simulation.noise import NOISES, Damage
+from fpin_lab.simulation.partitions import PARTITIONS
+from mechanism.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A client's samples as it stores them, with the labels that they should have."""
+
+    samples: Samples
+    true_labels: Indices
+    spoiled_inputs: np.ndarray
+
+    def noise_rate(self, labels: Indices) -> float:
+        spoiled = self.spoiled_inputs | (labels != self.true_labels)
+        return float(spoiled.mean()) if len(spoiled) else 0.0
+
+
+class World:
+    """`schema` is the run's, if it has one yet, and `store` the data set's, if that is open."""
+
+    def __init__(
+        self, settings: Settings, schema: Schema | None = None, store: Store | None = None
+    ) -> None:
+        self.settings, silos = settings, settings.real_silos
+        self.store = store or open_store(settings.dataset, settings, silos=silos)
+        self.schema = schema or agree([self.store.manifest], names_in(settings.classes))
+        self.train, self.test = self.store.split(self.schema, hold_out=not settings.test_data)
+        self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
+        as_it_is = silos or settings.true_label_column
+        self.noise = NOISES[settings.noise or ("none" if as_it_is else "symmetric")]
+
+    @property
+    def accounts(self) -> list[str]:
+        return self._dealt[0]
+
+    @property
+    def positions(self) -> list[Indices]:
+        """Of each client's samples, in `train`."""
+        return self._dealt[1]
+
+    @cached_property
+    def costs(self) -> list[int]:
+        return client_costs(self.settings, self.accounts)
+
+    @cached_property
+    def rates(self) -> Floats:
+        return self.noise.rates(self.settings, self.accounts)
+
+    @cached_property
+    def _deviates(self) -> np.ndarray:
+        count, share = len(self.accounts), self.settings.behaviour_share
+        deviating = max(round(share * count), share > 0)
+        return generator(self.settings.seed, "behaviour").permutation(count) < deviating
+
+    def behaviour(self, client: int) -> str:
+        return self.settings.behaviour if self._deviates[client] else "honest"
+
+    def shard(self, client: int) -> Shard:
+        clean, truth = self.train.take(self.positions[client]), self.truth[self.positions[client]]
+        rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
+        damage = Damage(rng, len(self.schema.classes), lambda count: self._outside(count, rng))
+        spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]
+        kinds = len(self.noise.to_labels) + len(self.noise.to_images)
+        parts = iter(np.array_split(spoiled, max(kinds, 1)))
+        labels, touched = clean.labels.copy(), np.zeros(len(clean), dtype=bool)
+        for flip, part in zip(self.noise.to_labels, parts, strict=False):
+            labels[part] = flip(labels[part], damage)
+        if not (self.noise.to_images and len(spoiled)):
+            return Shard(clean.relabelled(labels), truth, touched)
+        images = clean.read()
+        for spoil, part in zip(self.noise.to_images, parts, strict=True):
+            images[part], touched[part] = spoil(images[part], damage), True
+        return Shard(Samples.of(images, labels), truth, touched)
+
+    @cached_property
+    def _dealt(self) -> tuple[list[str], list[Indices]]:
+        settings, clients = self.settings, self.settings.clients
+        if settings.real_silos:
+            return _real_silos(self.store, self.train, settings)
+        size = settings.samples_per_client or len(self.train) // clients
+        if not 0 < clients * size <= len(self.train):
+            raise FpinError(
+                f"{clients} clients of {max(size, 1)} samples need more than the "
+                f"{len(self.train)} training samples in {settings.dataset}."
+            )
+        rng = generator(settings.seed, "partition")
+        deal = PARTITIONS[settings.partition]
+        width = max(2, len(str(clients - 1)))
+        accounts = [f"client-{index:0{width}d}" for index in range(clients)]
+        return accounts, deal(self.truth, clients, size, settings.dirichlet_alpha, rng)
+
+    def check(self) -> None:
+        """Find now whatever would stop a client."""
+        if self.settings.winners > len(self.costs):
+            raise FpinError(
+                f"winners ({self.settings.winners}) exceeds the {len(self.accounts)} clients "
+                f"in {self.settings.dataset}."
+            )
+        if (column := self.settings.true_label_column) and not self.store.has("true_labels"):
+            raise FpinError(f"{self.settings.dataset} has no true-label-column {column!r}.")
+        is_picture = are_pictures(self.train.inputs) and min(self.schema.shape[:2]) >= 4
+        if self.noise.to_images and not is_picture:
+            raise FpinError(
+                f"noise = {self.settings.noise!r} needs images of 0 to 255, not encoded."
+            )
+        if self.noise.to_images:
+            self._outside(1, generator(0, "check"))
+
+    def _outside(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return outside_images(self.settings, self.schema.shape, count, rng)
+
+
+def _real_silos(
+    store: Store, train: Samples, settings: Settings
+) -> tuple[list[str], list[Indices]]:
+    """The sites that the data names, and the positions in `train` that each holds."""
+    if (holders := store.clients) is None:
+        column = settings.client_column
+        lack = f"column {column!r}" if column else "folder per client, nor a client-column"
+        raise FpinError(f"{settings.dataset} has no {lack}.")
+    codes = holders.codes[train.rows]
+    accounts = sorted(ordered_names(holders.names[code] for code in np.unique(codes)))
+    places = {fold(account): place for place, account in enumerate(accounts)}
+    sites = np.array([places.get(fold(name), -1) for name in holders.names])[codes]
+    return accounts, np.split(np.argsort(sites, kind="stable"), np.bincount(sites).cumsum()[:-1])
+
+
+_LATEST: dict[tuple[Settings, Path], World] = {}
+
+
+def world_for(settings: Settings, run_folder: Path) -> World:
+    """Under the schema that the run has agreed, which an earlier release may have written."""
+    if (key := (settings, run_folder.absolute())) not in _LATEST:
+        with Ledger.of(run_folder) as ledger:
+            share_world(
+                World(settings, Schema.model_validate(ledger.facts()["schema"])), run_folder
+            )
+    return _LATEST[key]
+
+
+def share_world(world: World, run_folder: Path) -> None:
+    """With the clients that this process plays."""
+    _LATEST.clear()
+    _LATEST[world.settings, run_folder.absolute()] = world

@@ -1,0 +1,102 @@
+"""Real nodes, which describe their data and keep it."""
+
+from typing import Any
+
+import numpy as np
+from flwr.serverapp import Grid
+
+from fpin.base.errors import FpinError, listed
+from fpin.config.settings import names_in
+from fpin.data import checks
+from fpin.data.agreement import agree
+from fpin.data.findings import Finding, refuse_problems
+from fpin.data.overview import Overview
+from fpin.data.schema import Manifest, Schema, class_places
+from fpin.learning.model_file import read_model
+from fpin.protocol.messages import DESCRIBE, EVALUATE, Description
+from fpin.protocol.records import to_record
+from fpin.report.alternatives import Alternative, Alternatives
+from server_app.environment import Environment
+from strategies import PaidFederation
+from strategies.round.evaluation import reported_scores, usable_reports
+from strategies.transport.broadcast import Broadcast, Sender
+from strategies.transport.replies import Unusable
+from strategies.transport.roster import Roster
+
+
+class Deployment(Environment):
+    roster = Roster()
+
+    def check_resumable(self, facts: dict[str, Any]) -> None:
+        if facts["simulated"]:
+            raise FpinError(f"{self.out} holds a simulation, which real nodes cannot go on with.")
+
+    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
+        refuse_problems(overview.findings)  # before waiting for any node
+        if (settings := self.settings).true_label_column:
+            raise FpinError("true-label-column is for simulations: real nodes know no truth.")
+        sender = Sender(self.roster, "", settings.for_nodes(), hold_out=True)
+        question = Broadcast(sender, DESCRIBE, 0, settings.train_deadline)  # data may need decoding
+        members, answers, silent = self.roster.members(grid, settings), {}, []
+        self.by_name: dict[str, Manifest] = {}
+        for account, member in members.items():
+            question.ask(account, member, details=True)
+        for answer in question.send(grid):
+            try:
+                answers[answer.account] = answer.body(Description)
+            except Unusable as reason:
+                silent.append(f"{members[answer.account].label} ({reason})")
+        if not (answers or optional):
+            raise FpinError(
+                f"No node could describe its data: {listed(sorted(silent))}. Their logs say more."
+            )
+        if silent:
+            notice = f"These nodes did not describe their data: {listed(sorted(silent))}."
+            overview.findings.append(Finding(f"{notice} Their logs say more."))
+        for account in sorted(answers):
+            name = members[account].label
+            self.by_name[f"{name} ({account})" if name in self.by_name else name] = answers[
+                account
+            ].manifest
+        self.volunteers = {account for account in answers if answers[account].trains_alone}
+        self.manifests = list(self.by_name.values())
+        self.up_to_date = all(manifest.contents for manifest in self.manifests)
+
+    def agree(self, own: Manifest | None) -> Schema:
+        return agree(self.manifests, names_in(self.settings.classes), own)
+
+    def count(self, schema: Schema, overview: Overview, resumed: bool) -> None:
+        tests = []
+        for name, manifest in self.by_name.items():
+            overview.findings += checks.unknown_classes(name, manifest, schema, stop=False)
+            if manifest.contents:
+                counts = np.zeros((len(schema.classes) + 1, 2), dtype=int)
+                by_split = np.array(manifest.counts(not self.settings.test_data), int).T
+                np.add.at(counts, class_places(manifest.classes, schema.classes), by_split)
+                overview.sites[name] = counts[:-1, 0].tolist()
+                tests.append(counts[:-1, 1])
+        overview.findings += checks.unlike_the_others(self.by_name, schema)
+        if tests and self.up_to_date and not resumed:
+            overview.splits["train"] = np.sum(list(overview.sites.values()), axis=0).tolist()
+            overview.splits["test"] = np.sum(tests, axis=0).tolist()
+
+    def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
+        """Those who have offered to. Each scores both models on the samples that it holds out."""
+        server, learner = strategy.server, strategy.federation.learner
+        members = self.roster.connected(grid)
+        if not (self.volunteers and server.sender.hold_out):
+            return
+        final = to_record(learner.travelling(read_model(strategy.ledger.model_file())))
+        start = to_record(learner.starting_weights())
+        question = Broadcast(server.sender, EVALUATE, found.round, self.settings.train_deadline)
+        for account in sorted(self.volunteers & members.keys()):
+            fields = {"data_schema": learner.schema, "details": True, "alone": True}
+            question.ask(account, members[account], final, start, **fields)
+        for account, reply in usable_reports(server, question.send(grid)).items():
+            together = reported_scores([reply], learner.schema.classes)
+            alone = reply.alone and reported_scores([reply.alone], learner.schema.classes)
+            if together and alone:
+                name, ours = members[account].label, together.metrics
+                found.rows.append(
+                    Alternative(kind="site", name=name, metrics=alone.metrics, federation=ours)
+                )

@@ -1,0 +1,56 @@
+"""Who holds the training data, and how they are reached. The server is handed one of these."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from flwr.serverapp import Grid
+
+from fpin.config.settings import Settings
+from fpin.data.overview import Overview
+from fpin.data.schema import Manifest, Schema
+from fpin.data.store import Samples
+from fpin.ledger.run_folder import RunFolder
+from fpin.report.alternatives import Alternatives
+from strategies import PaidFederation
+from strategies.transport.roster import Roster
+
+
+class Environment(ABC):
+    """`describe` sets the `manifests`, and `count` the rest.
+
+    `train` has the training samples if the server can see them. `up_to_date` says that no node
+    runs fpin 0.1.
+    """
+
+    manifests: Sequence[Manifest]
+    roster: Roster
+    train: Samples | None = None
+    up_to_date = True
+
+    def __init__(self, settings: Settings, out: Path) -> None:
+        self.settings, self.out = settings, out
+
+    @abstractmethod
+    def check_resumable(self, facts: dict[str, Any]) -> None:
+        """Refuse a run that was begun in another kind of environment."""
+
+    @abstractmethod
+    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
+        """Learn what the holders have. With `optional`, the server can do without."""
+
+    @abstractmethod
+    def agree(self, own: Manifest | None) -> Schema:
+        """`own` describes the server's test data."""
+
+    @abstractmethod
+    def count(self, schema: Schema, overview: Overview, resumed: bool) -> Samples | None:
+        """Fill in the overview's counts, and return the test samples if they are at hand."""
+
+    @abstractmethod
+    def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
+        """Add what the holders' data gives without a federation."""
+
+    def record(self, folder: RunFolder) -> None:  # noqa: B027
+        """Called before the first round and after the last, to add files to the folder."""

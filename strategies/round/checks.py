@@ -1,0 +1,118 @@
+"""What makes a delivery or an evaluation unusable. No reason quotes a node's own words."""
+
+import math
+from collections.abc import Mapping, Sequence
+from tokenize import TokenError
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, RecordDict
+
+from fpin.base.errors import FpinError
+from fpin.learning.weights import Weights
+from fpin.protocol.messages import EvaluateReply, TrainReply
+from fpin.protocol.records import decode
+from strategies.policy import Assessment, Update
+from strategies.transport.broadcast import Answer
+from strategies.transport.replies import Unusable
+
+LARGEST_ARRAY_HEADER = 1024  # bytes
+LARGEST_MEAN_LOSS = 1e4
+LARGEST_PARAMETER, LARGEST_STATISTIC = 1e6, 1e12
+DIVERGED = "the model holds NaN, infinity or a huge value"
+IMPOSSIBLE_LOSSES = "the losses are huge or impossible"
+
+
+def delivery(
+    answer: Answer, start: Weights, notes: Weights, sizes: Mapping[str, int], trainable: list[str]
+) -> tuple[TrainReply, Weights, Weights]:
+    """A winner's sums, model and notes. The model is read first, to tell if training diverged."""
+    weights = _read_arrays(answer.parts().get("model"), start, "the model")
+    if has_diverged(weights, start, trainable):
+        raise Unusable(DIVERGED)
+    for name, array in weights.items():
+        if name.endswith(("running_var", "num_batches_tracked")) and (array < 0).any():
+            raise Unusable("the model has a negative batch-norm variance or count")
+    _check_training(reply := answer.body(TrainReply), sizes[answer.account])
+    return reply, weights, _read_notes(answer.parts(), notes)
+
+
+def has_diverged(weights: Weights, start: Weights, trainable: list[str]) -> bool:
+    for name, array in weights.items():
+        limit = LARGEST_PARAMETER if name in trainable else LARGEST_STATISTIC
+        # A model may hold larger constants of its own, such as an attention mask of -inf.
+        sane = not array.size or -limit <= float(array.min()) <= float(array.max()) <= limit
+        if not (sane or np.array_equal(array, start[name])):
+            return True
+    return False
+
+
+def _read_notes(content: RecordDict, sent: Weights) -> Weights:
+    """A recipe's notes must come back in the shapes in which they were `sent`."""
+    if not sent and "notes" in content:
+        raise Unusable("the reply has missing or extra parts")
+    notes = _read_arrays(content.get("notes"), sent, "the recipe's record") if sent else {}
+    if not all((np.abs(array) <= LARGEST_STATISTIC).all() for array in notes.values()):
+        raise Unusable("the recipe's record holds NaN, infinity or a huge value")
+    return notes
+
+
+def _read_arrays(record: object, like: Weights, what: str) -> Weights:
+    if not isinstance(record, ArrayRecord) or set(record) != set(like):
+        raise Unusable(f"{what} has missing or extra arrays")
+    return {name: _read_array(record[name], array, what) for name, array in like.items()}
+
+
+def _read_array(array: Array, like: np.ndarray, what: str) -> np.ndarray:
+    if len(array.data) > like.nbytes + LARGEST_ARRAY_HEADER:
+        raise Unusable(f"{what} is too large")
+    try:
+        values = decode(array.data)
+    except (ValueError, TypeError, SyntaxError, TokenError, RecursionError, OverflowError):
+        raise Unusable(f"{what} cannot be decoded") from None
+    if (values.shape, values.dtype) != (like.shape, like.dtype):
+        raise Unusable(f"{what} has a wrong shape or type")
+    return values
+
+
+def _check_training(reply: TrainReply, samples_bid: int) -> None:
+    if reply.samples != samples_bid:
+        raise Unusable("the number of samples differs from the bid's")
+    # For losses of zero or more, Σ loss ≤ |D|·√(mean loss²) ≤ √|D|·Σ loss.
+    low, high = reply.loss_sum * 0.999 - 1e-9, reply.loss_sum * math.sqrt(reply.samples) * 1.001
+    if reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples or not low <= reply.importance <= high:
+        raise Unusable(IMPOSSIBLE_LOSSES)
+
+
+def check_assessments(
+    found: Mapping[str, Assessment], updates: Sequence[Update], policy: str
+) -> None:
+    if strangers := found.keys() - {update.account for update in updates}:
+        raise FpinError(f"Policy {policy!r} assessed {min(strangers)!r}, which delivered nothing.")
+    if not all(math.isfinite(value) for each in found.values() for value in each.measures.values()):
+        raise FpinError(f"Policy {policy!r} must give finite numbers as an assessment's measures.")
+
+
+def check_evaluation(reply: EvaluateReply, most_samples: int, classes: int) -> None:
+    survey = reply.survey
+    if (
+        not reply.correct <= reply.samples <= most_samples
+        or reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples
+        or (survey and not survey.disagreements <= survey.samples <= most_samples)
+        or (reply.details and not _adds_up(reply, classes))
+    ):
+        raise Unusable("the evaluation is impossible")
+    if reply.alone:
+        check_evaluation(reply.alone, most_samples, classes)
+
+
+def _adds_up(reply: EvaluateReply, classes: int) -> bool:
+    """The details leave out the classes that the node has too few of to name."""
+    tally = reply.tally()
+    counts = tally.by_class()
+    sums = [(counts[n], tally.samples - counts[n]) for n in range(classes)]
+    return (
+        tally.samples > 0
+        and 0 <= reply.correct - tally.correct <= reply.samples - tally.samples
+        and max(map(max, tally.confusion)) < classes
+        and [tuple(each[1:].sum(axis=1)) for each in tally.ranks] in ([], sums)
+    )

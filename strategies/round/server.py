@@ -1,0 +1,53 @@
+"""What lasts from round to round. Every step is handed it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from flwr.app import ArrayRecord
+
+from fpin.learning.model_file import model_bytes
+from fpin.learning.weights import Weights
+from fpin.ledger.entries import Round
+from fpin.ledger.run_folder import RunFolder
+from fpin.protocol.records import to_record
+from strategies.federation import Federation
+from strategies.policy import Policy
+from strategies.round.market import Market
+from strategies.transport.broadcast import Sender
+
+
+@dataclass(frozen=True)
+class Server:
+    """`estimates` are the noise rates that the ledger holds already."""
+
+    folder: RunFolder
+    federation: Federation
+    policy: Policy
+    sender: Sender
+    market: Market
+    estimates: dict[str, float]
+
+    @classmethod
+    def of(cls, folder: RunFolder, federation: Federation) -> Self:
+        """Begin the books in `folder`, or go on from what is there."""
+        settings, ledger, roster = folder.settings, folder.ledger, federation.roster
+        planned = (ledger.settings_history()[0] if ledger.begun else settings).rounds
+        policy = federation.policy(settings, roster.seed(folder), planned)  # it may refuse them
+        if not ledger.begun:
+            start = model_bytes(federation.learner.whole(federation.start))
+            ledger.begin(settings, federation.facts(), folder.save_model(0, start, 0))
+        if saved := ledger.policy_state():
+            policy.state, policy.arrays = policy.read(saved)
+        sender = Sender(
+            roster, ledger.facts()["run"], settings.for_nodes(), federation.test is None
+        )
+        market = Market(settings, ledger, policy, sender)
+        return cls(folder, federation, policy, sender, market, ledger.latest_estimates())
+
+    def save_model(self, round: int, weights: Weights, spent: int) -> Round:
+        content = model_bytes(self.federation.learner.whole(weights))
+        return self.folder.save_model(round, content, spent)
+
+    def model_for(self, account: str, shared: ArrayRecord) -> ArrayRecord:
+        own = self.policy.own_model(account)
+        return to_record(own) if own else shared

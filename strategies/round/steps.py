@@ -1,0 +1,188 @@
+"""A round, top to bottom: bid, collect, assess, aggregate, pay.
+
+Each step takes the value that the one before it gave. The ledger is written twice, at the end of
+`bid` and of `pay`, so a round that a crash cuts short starts again with the same awards.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fpin.base.plugins import named
+from fpin.learning.weights import Share, Weights, fractions, squared_distance
+from fpin.ledger.auction import Auction
+from fpin.ledger.entries import Estimate, Measure, Payment, Round
+from fpin.ledger.run_folder import INBOX
+from fpin.ledger.scores import Scores, keep_scores
+from fpin.protocol.messages import TRAIN
+from fpin.protocol.records import to_record
+from mechanism import noise_scores, utilities
+from strategies.policy import CallForBids, Outcome, Update
+from strategies.round import checks
+from strategies.round.inbox import Inbox
+from strategies.round.market import call_of
+from strategies.round.server import Server
+from strategies.round.tuning import fine_tuned
+from strategies.transport.broadcast import OFFLINE, Broadcast
+from strategies.transport.replies import Unusable
+from strategies.transport.roster import Member
+
+
+@dataclass(frozen=True)
+class Awarded:
+    """The `orders` ask the winners to train from `start`. Their models will wait in the `inbox`."""
+
+    call: CallForBids
+    auction: Auction
+    members: Mapping[str, Member]
+    start: Weights
+    orders: Broadcast
+    inbox: Inbox
+
+
+def bid(server: Server, grid: Grid, round: int, start: Weights) -> Awarded | None:
+    """Ask for bids, let the policy score them, and record the awards. None if the money is spent.
+
+    No order is written until the awards are in the ledger.
+    """
+    settings, policy, roster = server.folder.settings, server.policy, server.federation.roster
+    members = roster.members(grid, settings)
+    if (auction := server.market.auction(grid, members, round)) is None:
+        return None
+    notes = {award.account: policy.notes(round, award.account) for award in auction.awards}
+    inbox = Inbox(server.folder.path / INBOX, round, notes, start, durable=roster.may_leave)
+    orders, shared = (
+        Broadcast(server.sender, TRAIN, round, settings.train_deadline),
+        to_record(start),
+    )
+    for account in notes:
+        if account in members and account not in inbox:
+            orders.ask(
+                account,
+                members[account],
+                server.model_for(account, shared),
+                to_record(notes[account]),
+                data_schema=server.federation.learner.schema,
+                recipe=named(policy.recipe(round, account), settings.app_dir),
+            )
+    return Awarded(call_of(round, auction.bids), auction, members, start, orders, inbox)
+
+
+@dataclass(frozen=True)
+class Collected:
+    """`updates` are in account order. `failures` says why a winner's is not among them."""
+
+    awarded: Awarded
+    updates: Sequence[Update]
+    failures: Mapping[str, str]
+
+
+def collect(server: Server, awarded: Awarded, replies: Iterable[Message]) -> Collected:
+    """Take the replies one at a time, and keep those that are well formed."""
+    sizes, failures = {each.account: each.samples for each in awarded.auction.bids}, {}
+    trainable, inbox = server.federation.learner.trainable, awarded.inbox
+    for answer in awarded.orders.answers(replies):
+        sent = awarded.start, inbox.notes[answer.account]
+        try:
+            inbox.add(answer.account, *checks.delivery(answer, *sent, sizes, trainable))
+        except Unusable as reason:
+            failures[answer.account] = str(reason)
+    return Collected(awarded, inbox.updates(), failures)
+
+
+@dataclass(frozen=True)
+class Assessed(Collected):
+    """`updates` now has only those that will be paid. `measures` are for the ledger."""
+
+    measures: Sequence[Measure]
+
+
+def assess(server: Server, collected: Collected) -> Assessed:
+    """Show the policy all of the round's models. What it refuses is neither used nor paid."""
+    awarded, updates, round = collected.awarded, collected.updates, collected.awarded.call.round
+    found = server.policy.assess(round, awarded.start, updates)
+    checks.check_assessments(found, updates, server.folder.settings.policy)
+    refused = {account: each.refusal for account, each in found.items() if each.refusal}
+    measures = [
+        Measure(round, account, name, float(value))
+        for account, each in found.items()
+        for name, value in each.measures.items()
+    ]
+    accepted = [update for update in updates if update.account not in refused]
+    return Assessed(awarded, accepted, {**collected.failures, **refused}, measures)
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    """The new global model, and for each accepted update its share and its outcome."""
+
+    assessed: Assessed
+    weights: Weights
+    quorate: bool
+    shares: Sequence[Share]
+    outcomes: Sequence[Outcome]
+
+    def prices(self) -> dict[str, int]:
+        scores = {each.update.account: each.noise_score for each in self.outcomes}
+        return self.assessed.awarded.auction.prices(scores)
+
+
+def aggregate(server: Server, assessed: Assessed) -> Aggregated:
+    """Make the new model, and tell the policy how far each winner's lay from it.
+
+    Without a quorum, or with no share above zero, the model stays as it was.
+    """
+    policy, trainable = server.policy, server.federation.learner.trainable
+    call, start, updates = assessed.awarded.call, assessed.awarded.start, assessed.updates
+    quorate = len(updates) >= policy.settings.quorum
+    shares = policy.weigh(call.round, start, updates) if quorate else [0] * len(updates)
+    used = [(update, share) for update, share in zip(updates, shares, strict=True) if share]
+    weights = policy.aggregator.apply(start, used, trainable) if used else start
+    # A lone model is its own average, at distance zero, so it is measured from the start.
+    centre = weights if len(used) > 1 else start
+    distances = [squared_distance(centre, update.weights(), trainable) for update in updates]
+    noise = noise_scores(distances, [update.loss_sum for update in updates])
+    utility = utilities([update.importance for update in updates], noise)
+    outcomes = [
+        Outcome(*row) for row in zip(updates, noise.tolist(), utility.tolist(), strict=True)
+    ]
+    if used:
+        weights = policy.refine(start, weights, updates)
+    if quorate and policy.settings.fine_tune_epochs:
+        weights = fine_tuned(weights, policy.setup, call.round)
+    policy.learn(call, outcomes)
+    return Aggregated(assessed, weights, quorate, shares, outcomes)
+
+
+def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:
+    """Price each award, sync the model to disk, and commit the round in one transaction.
+
+    `scores` are the new model's, if it was evaluated in this round.
+    """
+    assessed, awarded, folder = aggregated.assessed, aggregated.assessed.awarded, server.folder
+    round, prices = awarded.call.round, aggregated.prices()
+    rows = zip(prices.items(), fractions(aggregated.shares), aggregated.outcomes, strict=True)
+    payments = [
+        Payment(round, account, price, None, part, outcome.noise_score, outcome.utility)
+        for (account, price), part, outcome in rows
+    ]
+    payments += [
+        Payment(round, award.account, 0, assessed.failures.get(award.account, OFFLINE))
+        for award in awarded.auction.awards
+        if award.account not in prices
+    ]
+    spent = folder.ledger.last_round().spent + sum(prices.values())
+    entry = server.save_model(round, aggregated.weights, spent)
+    if scores:
+        entry = entry._replace(accuracy=scores.metrics.accuracy, loss=scores.metrics.log_loss)
+        keep_scores(folder.path, round, scores)
+    changed = dict(server.policy.estimated_noise().items() - server.estimates.items())
+    estimates = [Estimate(round, *item) for item in changed.items()]
+    folder.ledger.commit_round(entry, payments, estimates, server.policy.save(), assessed.measures)
+    server.estimates.update(changed)
+    server.market.accounts.note(payments)
+    folder.drop_old_models()
+    awarded.inbox.clear()
+    return entry

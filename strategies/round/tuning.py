@@ -1,0 +1,29 @@
+"""Training on the server's own samples."""
+
+from logging import WARNING
+
+from flwr.common import log
+
+from fpin.base.seeds import derive
+from fpin.learning.learner import Learner
+from fpin.learning.weights import Weights
+from strategies.policy import Setup
+from strategies.round.checks import has_diverged
+
+
+def fine_tuned(weights: Weights, setup: Setup, round: int) -> Weights:
+    """`weights` after `fine-tune-epochs` on the server's own clean samples."""
+    learner, clean, epochs = setup.learner, setup.validation, setup.settings.fine_tune_epochs
+    assert clean is not None
+    learner.load(weights)
+    learner.fit(clean, clean.labels, round, derive(setup.seed, "fine-tune", round), epochs)
+    return unless_diverged(learner, weights)
+
+
+def unless_diverged(learner: Learner, start: Weights) -> Weights:
+    """What the server has trained, or else `start`: nodes sent a wreck would go unpaid."""
+    trained = learner.weights()
+    if not has_diverged(trained, start, learner.trainable):
+        return trained
+    log(WARNING, "Training on the server diverged, and is undone. Try a lower learning-rate.")
+    return start

@@ -1,0 +1,1 @@
+"""Finding the nodes, asking them, and matching their answers."""

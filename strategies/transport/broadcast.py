@@ -1,0 +1,141 @@
+"""One question to many nodes, and the matching of their answers."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flwr.app import ArrayRecord, Error, Message, RecordDict
+from flwr.common.constant import ErrorCode
+from flwr.serverapp import Grid
+from google.protobuf.message import DecodeError
+
+from fpin.data.findings import NOT_CLASSES
+from fpin.protocol.messages import NOT_CLASSIFICATION, R, Request, pack
+from strategies.transport.replies import Unusable, read_body
+from strategies.transport.roster import Member, Roster
+
+LATE, OFFLINE, CRASHED = "no reply by the deadline", "the node was offline", "the node failed"
+_UNREADABLE = 199
+_REASONS = {
+    ErrorCode.MESSAGE_UNAVAILABLE: LATE,
+    ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,
+    ErrorCode.NODE_UNAVAILABLE: OFFLINE,
+    NOT_CLASSIFICATION: f"its label {NOT_CLASSES}",
+    _UNREADABLE: "the reply cannot be decoded",
+}
+
+
+@dataclass(frozen=True)
+class Sender:
+    """What every request of a run has in common, and the waiting for replies."""
+
+    roster: Roster
+    run: str
+    settings: str
+    hold_out: bool
+
+    def send(self, grid: Grid, messages: Iterable[Message], deadline: float) -> Iterator[Message]:
+        """Yield replies one at a time, so that memory never holds a whole round's models."""
+        if waiting := list(messages):
+            grid.push_messages(waiting)
+        give_up = time.monotonic() + deadline
+        while waiting:
+            last_look, unanswered = time.monotonic() > give_up, []
+            for message in waiting:
+                if replies := _pull(grid, message):
+                    yield from replies
+                else:
+                    unanswered.append(message)
+            if self.roster.take_turns and len(unanswered) < len(waiting):
+                give_up = time.monotonic() + deadline
+            elif last_look:
+                return
+            if waiting := unanswered:
+                time.sleep(self.roster.poll_seconds)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What came back for an account: `content`, or else the `failure`."""
+
+    account: str
+    token: str
+    round: int
+    content: RecordDict | None
+    failure: str = ""
+
+    def parts(self) -> RecordDict:
+        if self.content is None:
+            raise Unusable(self.failure)
+        return self.content
+
+    def body(self, kind: type[R]) -> R:
+        return read_body(self.parts(), kind, self.token, self.round)
+
+
+class Broadcast:
+    def __init__(self, sender: Sender, kind: str, round: int, deadline: float) -> None:
+        self.sender, self.kind, self.round, self.deadline = sender, kind, round, deadline
+        self.messages: list[Message] = []
+        self._sent_to: list[tuple[str, str]] = []
+
+    def ask(
+        self,
+        account: str,
+        member: Member,
+        model: ArrayRecord | None = None,
+        notes: ArrayRecord | None = None,
+        **fields: Any,
+    ) -> None:
+        sender = self.sender
+        request = Request(
+            token=secrets.token_hex(16),
+            run=sender.run,
+            round=self.round,
+            account=account,
+            settings=sender.settings,
+            hold_out=sender.hold_out,
+            **{**fields, **member.address},
+        )
+        content, ttl = (
+            pack(request, model, notes),
+            None if sender.roster.take_turns else self.deadline,
+        )
+        self.messages.append(
+            Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round))
+        )
+        self._sent_to.append((account, request.token))
+
+    def send(self, grid: Grid) -> Iterator[Answer]:
+        return self.answers(self.sender.send(grid, self.messages, self.deadline))
+
+    def answers(self, replies: Iterable[Message]) -> Iterator[Answer]:
+        """One answer per account asked. A repeat, or a reply to no message of ours, is dropped."""
+        open_questions: dict[str, tuple[str, str]] | None = None
+        for reply in replies:
+            if open_questions is None:  # messages get their ids when they are sent
+                open_questions = self._by_id()
+            if asked := open_questions.pop(reply.metadata.reply_to_message_id, None):
+                yield self._answer(*asked, reply)
+        for asked in self._sent_to if open_questions is None else open_questions.values():
+            yield Answer(*asked, self.round, None, LATE)
+
+    def _by_id(self) -> dict[str, tuple[str, str]]:
+        ids = (message.metadata.message_id for message in self.messages)
+        return dict(zip(ids, self._sent_to, strict=True))
+
+    def _answer(self, account: str, token: str, reply: Message) -> Answer:
+        if reply.has_content():
+            return Answer(account, token, self.round, reply.content)
+        self.sender.roster.failed(account, self.round, reply.error)
+        return Answer(account, token, self.round, None, _REASONS.get(reply.error.code, CRASHED))
+
+
+def _pull(grid: Grid, message: Message) -> Sequence[Message]:
+    """One at a time, as Flower raises on a reply that it cannot decode and drops the others."""
+    try:
+        return list(grid.pull_messages([message.metadata.message_id]))
+    except (ValueError, TypeError, LookupError, AttributeError, DecodeError):
+        return [Message(Error(_UNREADABLE), reply_to=message)]

@@ -1,0 +1,66 @@
+"""Which accounts can be reached now, and at which node."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from flwr.app import Error
+from flwr.serverapp import Grid
+
+from fpin.base.errors import FpinError
+from fpin.base.seeds import Seed
+from fpin.config.groups import MarketSettings
+from fpin.ledger.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Member:
+    """Every request to it carries its `address`, in a roster whose members share nodes."""
+
+    node: int
+    label: str
+    address: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Roster:
+    """The nodes of a SuperLink. A subclass can offer the Strategy other members."""
+
+    poll_seconds = 0.25
+    take_turns = False  # if they queue for the same cores, a deadline runs from the latest reply
+    may_leave = True  # so what they deliver must outlast a crash of the server
+
+    def connected(self, grid: Grid) -> dict[str, Member]:
+        """In account order."""
+        found = {account_of(node.public_key): node for node in grid.get_nodes()}
+        return {key: Member(found[key].node_id, found[key].name or key) for key in sorted(found)}
+
+    def members(self, grid: Grid, settings: MarketSettings) -> dict[str, Member]:
+        """Waits up to the bid deadline for `min-nodes` to be connected."""
+        give_up = time.monotonic() + settings.bid_deadline
+        while len(found := self.connected(grid)) < settings.min_nodes:
+            if time.monotonic() > give_up:
+                raise FpinError(
+                    f"Only {len(found)} nodes connected within {settings.bid_deadline:g} s, "
+                    f"but min-nodes is {settings.min_nodes}."
+                )
+            time.sleep(0.2)
+        return found
+
+    def facts(self) -> dict[str, Any]:
+        """What a new ledger records of them. Receipts are kept under the name of the `run`."""
+        return {"run": secrets.token_hex(8), "simulated": False}
+
+    def seed(self, folder: RunFolder) -> Seed:
+        """For the policy's draws, which no member may foresee."""
+        return folder.secret()
+
+    def failed(self, account: str, round: int, error: Error) -> None:
+        """Told of each error that a member returns. Raising here stops the run."""
+
+
+def account_of(public_key: bytes) -> str:
+    """An account is its registered key, never anything that a node says of itself."""
+    return f"node-{hashlib.sha256(public_key).hexdigest()[:16]}"
