@@ -29,7 +29,9 @@ def small(**changes):
 
 
 def flags(**changes):
-    return [f"--set={key}={value}" for key, value in {**SMALL, **changes}.items()]
+    """The released commit runs these too, so None leaves a newer setting out."""
+    values = {**SMALL, "alternatives": "none", **changes}
+    return [f"--set={key}={value}" for key, value in values.items() if value is not None]
 
 
 def run(out="run", resume=False, on_round=lambda _: None, **changes):

@@ -25,6 +25,10 @@ def source_of(reference: str, folder: str = "") -> Path:
     module, _, name = reference.partition(":")
     if not (module and name):
         raise FpinError(f"{reference!r} must have the form module:object.")
+    if module.startswith(SAVED) and (saved := Path(folder, f"{module}.py")).is_file():
+        sys.path += [folder] * (folder not in sys.path)
+        invalidate_caches()  # another process may have written it a moment ago
+        return saved
     places = [each for each in (folder, str(Path.cwd())) if each and Path(each).is_dir()]
     for place in places:
         if not _origin(module) and place not in sys.path:
@@ -37,8 +41,6 @@ def source_of(reference: str, folder: str = "") -> Path:
 
 
 def _origin(module: str) -> str | None:
-    if module.startswith(SAVED):
-        invalidate_caches()  # another process may have written it a moment ago
     try:
         spec = find_spec(module)
     except (ImportError, ValueError):

@@ -1,5 +1,7 @@
 """Training with no federation, to see what the federation adds."""
 
+import math
+
 import numpy as np
 
 from fpin.base.seeds import derive
@@ -9,6 +11,8 @@ from fpin.learning.learner import Learner
 from fpin.learning.weights import Weights
 from mechanism.arrays import Floats
 from mechanism.metrics import METRICS, Tally
+
+FEWEST_STEPS = 10  # in a round; a few samples fill one batch, and would hardly be learnt
 
 
 def headline(schema: Schema) -> str:
@@ -24,6 +28,8 @@ def best_alone(
     A small site overfits long before a federation does, and would stop in time if it were alone.
     """
     metric, best, found = METRICS[headline(learner.schema)], -np.inf, np.zeros(0)
+    usual = learner.settings.local_epochs
+    epochs = max(epochs or usual, math.ceil(FEWEST_STEPS * usual / learner.steps(len(train))))
     learner.load(start)
     for round in range(1, rounds + 1):
         seed = derive(learner.settings.seed, "alone", round)

@@ -95,7 +95,7 @@ of {{ books.lines | length }}</b></div>
 <td class="n{{ " bad" if lead.startswith("-") }}">{{ lead }}
 {% endfor %}
 </table></div>
-<p class="quiet">Each has the run's model and training settings, and is shown at its best round on
+<p class="quiet">Each is the run's own kind of model, and is shown at its best round on
 the test samples, which flatters it.
 {% if alternatives.rows | selectattr("federation") | list %}A node is scored on the samples that it
 holds out, and so is the federation for its lead over that node.{% endif %}</p>

@@ -37,7 +37,7 @@ def test_a_seeded_run_gives_the_released_books_and_a_released_half_resumes(fpin,
         "frozen": OWN_DATA | {"dataset": "plain.csv", "task": "frozen_task:Frozen"},
     }[case]
     for out, rounds in (("whole", 5), ("half", 2)):
-        options = flags(**own | {"rounds": rounds})
+        options = flags(**own | {"rounds": rounds, "alternatives": None})
         released.python(code, "-m", "fpin_cli", "run", "--out", out, *options)
     fpin("report", "whole")
     fpin("resume", "half", "--set=rounds=5", "--set=workers=2")

@@ -81,7 +81,9 @@ def test_the_released_manuals_examples_and_every_command_give_the_same_output(co
         r"^```python\n((?!>>>).*?)^```", (code / "docs/api.md").read_text(), re.S | re.M
     )
     tiny = "--set rounds=2 --set samples-per-client=8"
-    commands = COMMANDS.format(small=" ".join(flags()), tiny=tiny).strip().splitlines()
+    commands = (
+        COMMANDS.format(small=" ".join(flags(alternatives=None)), tiny=tiny).strip().splitlines()
+    )
     top = Path.cwd()
     for name, each in (("old", code), ("new", PROJECT)):
         (top / name).mkdir()
