@@ -1,5 +1,6 @@
 """What every policy must do, as tests that its author can run. The built-in ones pass the same."""
 
+import math
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -32,7 +33,9 @@ class PolicyTests:
 
     def test_it_learns_digits_and_pays_by_the_rules(self, tmp_path: Path) -> None:
         full = {name: Settings.model_fields[name].default for name in _SMALL if name != "workers"}
-        run_locally(settings := self._settings(tmp_path, **full), tmp_path, report=False)
+        run_locally(
+            settings := self._settings(tmp_path, **full | self.settings), tmp_path, report=False
+        )
         with Ledger.snapshot(tmp_path) as ledger:
             accuracy = ledger.last_round().accuracy or 0
             assert accuracy > 0.6, f"It reached an accuracy of only {accuracy:.1%}."
@@ -65,16 +68,18 @@ class PolicyTests:
         assert 0 < last.spent <= 70 * UNIT and last.round < 60, last  # noqa: PT018
 
     def test_it_takes_one_winner_or_everyone(self, tmp_path: Path) -> None:
-        for winners in (1, 8):
+        for winners in (1, self._settings(tmp_path).clients):
             out = tmp_path / str(winners)
-            run_locally(self._settings(out, winners=winners, rounds=5), out, report=False)
+            run_locally(
+                self._settings(out, winners=winners, rounds=5, budget=math.inf), out, report=False
+            )
             with Ledger.snapshot(out) as ledger:
                 assert ledger.last_round().round == 5, f"It stopped early with {winners} winners."
                 assert sum(not award.trial for award in ledger.awards(5)) <= winners
                 assert (difference := first_difference(ledger)) is None, difference
 
     def test_it_goes_on_while_clients_come_and_go(self, tmp_path: Path) -> None:
-        settings = self._settings(tmp_path)
+        settings = self._settings(tmp_path, rounds=8, budget=math.inf)
         with (
             own_threads(),
             closing(LocalGrid()) as grid,
@@ -90,7 +95,7 @@ class PolicyTests:
             assert (difference := first_difference(strategy.ledger)) is None, difference
 
     def _settings(self, out: Path, **changes: Any) -> Settings:
-        given = {**_SMALL, **changes, **self.settings, "policy": self.policy}
+        given = {**_SMALL, **self.settings, **changes, "policy": self.policy}
         return Settings.parse(settled(given, out))
 
 

@@ -20,13 +20,14 @@ from strategies.transport.roster import Roster
 class Environment(ABC):
     """`describe` sets the `manifests`, and `count` the rest.
 
-    `train` has the training samples if the server can see them. `up_to_date` says that no node
-    runs fpin 0.1.
+    If the server can see the training samples, `train` has them, and `owners` says who holds each.
+    `up_to_date` says that no node runs fpin 0.1.
     """
 
     manifests: Sequence[Manifest]
     roster: Roster
     train: Samples | None = None
+    owners = b""
     up_to_date = True
 
     def __init__(self, settings: Settings, out: Path) -> None:

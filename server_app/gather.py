@@ -56,7 +56,10 @@ def examine(
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
         if not any(each.stops for each in findings):
             seen = [part.labels.tobytes() for part in (holders.train, test, validation) if part]
-            about = overview.summary(schema), hashlib.sha256(b"".join(seen)).hexdigest()
+            about = (
+                overview.summary(schema),
+                hashlib.sha256(b"".join([*seen, holders.owners])).hexdigest(),
+            )
             return overview, Federation(learner, start, holders.roster, test, validation, *about)
     return overview, None
 

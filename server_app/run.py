@@ -16,6 +16,7 @@ from fpin.config.settings import Settings
 from fpin.data.encoding.hub import pinned
 from fpin.data.findings import refuse_problems
 from fpin.data.schema import Schema
+from fpin.learning.model_file import read_model
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.ledger.run_folder import MODEL, check_change, hold, refuse_used
@@ -25,8 +26,9 @@ from server_app.alone import validation_alone
 from server_app.deployment import Deployment
 from server_app.environment import Environment
 from server_app.gather import examine
-from strategies import PaidFederation
+from strategies import PaidFederation, Policy
 from strategies.federation import Federation
+from strategies.policies import policy_class
 
 SIMULATION = "flwr-simulation"  # Flower's name for such a run's task
 
@@ -71,10 +73,28 @@ def _federation(grid: Grid, holders: Environment, *, resume: bool) -> Federation
     overview, federation = examine(grid, holders, agreed)
     refuse_problems(overview.findings)
     assert federation
-    if facts.get("labels", federation.labels) != federation.labels:  # fpin 0.1 recorded none
+    known = facts.get("labels")
+    changed = (
+        known != federation.labels if known else facts and _scores_otherwise(holders, federation)
+    )
+    if changed:
         seen = filter(None, [settings.dataset if holders.train else "", settings.test_data])
-        raise FpinError(f"The labels in {' or '.join(seen)} have changed since the run began.")
+        raise FpinError(
+            f"The labels or sites in {' or '.join(seen)} have changed since the run began."
+        )
     return federation
+
+
+def _scores_otherwise(holders: Environment, federation: Federation) -> bool:
+    """fpin 0.1 recorded no hash of the labels, but other labels give its model another score."""
+    learner, test = federation.learner, federation.test
+    with Ledger.of(holders.out) as ledger:
+        accuracy, model = ledger.last_round().accuracy, read_model(ledger.model_file())
+    if not test or accuracy is None or policy_class(holders.settings).own_model != Policy.own_model:
+        return False
+    learner.load(model)
+    # Which samples are set aside for validation has changed since, and that moves it a little.
+    return abs(learner.score(test)[0] / len(test) - accuracy) > 0.1
 
 
 def _environment(grid: Grid) -> type[Environment]:

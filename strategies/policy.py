@@ -100,7 +100,7 @@ class Policy(ABC):
     """Subclass this and write `offer`; the other steps default to FedAvg's.
 
     Whatever must outlast a round goes in `self.state`, an instance of the class's own `State`,
-    or in `self.arrays`. Both are saved with each round's payments. Only `assess`, `weigh`,
+    or in `self.arrays`. Both are saved with each round's payments. Only `assess_round`, `weigh`,
     `refine`, `learn` and `surveyed` may change them: a resumed round does not call all the others.
     """
 
@@ -138,7 +138,7 @@ class Policy(ABC):
         """A reason to leave a well-formed model unused and unpaid, if there is one."""
         return None
 
-    def assess(
+    def assess_round(
         self, round: int, start: Weights, updates: Sequence[Update]
     ) -> Mapping[str, Assessment]:
         """Findings by account, from all of the round's models. By default, `refuse` judges each."""

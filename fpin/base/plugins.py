@@ -1,17 +1,15 @@
 """Users' own tasks, policies, recipes and cost functions, named as `module:object`."""
 
-import base64
-import hashlib
-import pickle
+import ast
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module, invalidate_caches
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fpin.base.errors import FpinError, look_up
-from fpin.base.files import write_whole
 
 T = TypeVar("T")
 SAVED = "saved_"  # how the name of a module starts that holds a class from a notebook
@@ -72,37 +70,37 @@ def reference_to(kind: str, name: str, package: str, built_in: Mapping[str, str]
     return name if ":" in name else f"{package}.{look_up(kind, name, built_in)}"
 
 
-def named(given: str | type, folder: str) -> str:
-    """A name by which any process can load `given`.
+def own_files(reference: str, folder: str) -> set[Path]:
+    """The module in `folder` and the neighbours that it imports. None, if it is installed."""
+    top, found, waiting = Path(folder), set[Path](), [source_of(reference, folder)]
+    while waiting:
+        source = waiting.pop()
+        if source in found or not source.is_relative_to(top) or "site-packages" in source.parts:
+            continue
+        first = top / source.relative_to(top).parts[0]
+        found |= (files := set(first.rglob("*.py")) if first.is_dir() else {first})
+        for name in {name for file in files for name in _imports(file)}:
+            waiting += filter(Path.is_file, (top / f"{name}.py", top / name / "__init__.py"))
+    return found
 
-    A class from a notebook, a script or a function has none, so it is saved as a module in
-    `folder`, with all that it refers to.
-    """
-    if isinstance(given, str):
-        return given
-    home = sys.modules.get(given.__module__)
-    in_a_file = given.__module__ != "__main__" and _origin(given.__module__)
-    if in_a_file and getattr(home, given.__qualname__, None) is given:
-        return f"{given.__module__}:{given.__qualname__}"
-    import cloudpickle
 
-    try:
-        content = cloudpickle.dumps(given)
-    except (TypeError, pickle.PicklingError) as error:
-        raise FpinError(
-            f"{given.__name__} cannot be saved for other processes, as it refers to something "
-            f"that cannot be copied: {error}. Make that inside a method."
-        ) from None
-    if not folder:
-        raise FpinError(f"{given.__name__} must be at the top level of a module.")
-    file = Path(folder, f"{SAVED}{hashlib.sha256(content).hexdigest()[:12]}.py")
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        loading = f"pickle.loads(base64.b64decode({base64.b64encode(content)!r}))"
-        write_whole(file, f"import base64, pickle\n{given.__name__} = {loading}\n")
-    # Loading it here would replace the user's methods by copies that no longer see their globals.
-    spec = spec_from_file_location(file.stem, file)
-    assert spec
-    sys.modules[file.stem] = module_from_spec(spec)
-    setattr(sys.modules[file.stem], given.__name__, given)
-    return f"{file.stem}:{given.__name__}"
+def _imports(file: Path) -> list[str]:
+    names = []
+    with suppress(SyntaxError):  # importing it will say so
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return [name.partition(".")[0] for name in names]
+
+
+def code_of(reference: str, folder: str) -> list[bytes]:
+    """What `reference` runs, to name results by. A module that is edited counts once reloaded."""
+    files = {source_of(reference, folder), *(own_files(reference, folder) if folder else ())}
+    specs = [getattr(module, "__spec__", None) for module in list(sys.modules.values())]
+    loaded = {spec.origin: vars(spec) for spec in specs if spec}
+    return [
+        loaded.get(str(file), {}).setdefault("fpin_source", file.read_bytes())
+        for file in sorted(files)
+    ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fpin.base.files import cache_dir
-from fpin.base.plugins import load_class, source_of
+from fpin.base.plugins import code_of, load_class
 from fpin.config.settings import BUILT_IN_DATA, Settings
 from fpin.data.data import Data
 from fpin.data.encoding.hub import pinned
@@ -41,7 +41,7 @@ def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> St
         settings = pinned(settings)
     options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), silos]
     home = cache_dir() / "data" / _digest([_CACHE_VERSION, source, *options])
-    task = source_of(settings.task, settings.app_dir).read_bytes() if settings.task else b""
+    task = code_of(settings.task, settings.app_dir) if settings.task else []
     state, listing = [task, _stats(_files(source, settings))], home / "pictures.json"
 
     def current() -> Path:

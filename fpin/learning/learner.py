@@ -76,7 +76,7 @@ class Learner:
 
     def check_frozen(self) -> None:
         if self.schema.frozen and self.schema.frozen != self.frozen_digest():
-            _latest.cache_clear()
+            forget_learner()
             raise FpinError(
                 "The model's frozen parameters are not those that the run began with. They do not "
                 "travel, so the task must build the same ones everywhere, and never change them."
@@ -223,6 +223,7 @@ class Learner:
 
 
 _latest = lru_cache(maxsize=1)(Learner)
+forget_learner = _latest.cache_clear
 
 
 def learner_for(settings: Settings, schema: Schema) -> Learner:

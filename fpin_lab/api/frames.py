@@ -46,7 +46,8 @@ def payments(ledger: Ledger) -> pd.DataFrame:
     if not (measures := ledger.measures()):
         return frame
     wide = pd.DataFrame(measures, columns=Measure._fields).pivot(index=keys, columns="name")
-    return frame.merge(wide["value"].reset_index(), "left", keys, suffixes=("", " (measure)"))
+    own = wide.droplevel(0, axis=1).rename(columns=lambda name: f"{name} (measure)" if name in frame else name)
+    return frame.merge(own.reset_index(), "left", keys)
 
 
 def alternatives(found: Alternatives | None) -> pd.DataFrame:

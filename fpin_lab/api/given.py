@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import sys
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -13,8 +14,10 @@ import numpy as np
 
 from fpin.base.errors import FpinError
 from fpin.base.files import cache_dir, write_whole
-from fpin.base.plugins import SAVED, named
-from fpin.config.settings import DATA_SETS, anchored, known_settings
+from fpin.base.plugins import SAVED
+from fpin.base.saved_classes import in_a_file, named
+from fpin.config.settings import DATA_SETS, anchored, known_settings, names_in
+from fpin.data.spelling import heading
 from fpin.ledger.run_folder import CLASSES
 
 Place = str | os.PathLike[str]
@@ -29,7 +32,11 @@ def out_folder(out: Place | None) -> Path:
 def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
     """Text and numbers alone. None stands for a setting's default."""
     values = {key: value for key, value in known_settings(keywords).items() if value is not None}
+    homes = [_home(value) for value in values.values() if isinstance(value, type)]
+    if home := next(filter(None, homes), None):
+        values.setdefault("app-dir", home)
     classes = os.fspath(values.get("app-dir") or out.absolute() / CLASSES)
+    numbered: list[str] = []
     for key, value in list(values.items()):
         if isinstance(value, str | os.PathLike):
             values[key] = os.fspath(value)
@@ -39,6 +46,7 @@ def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
                 values["app-dir"] = classes
         elif key.replace("-", "_") in DATA_SETS:
             values[key] = _kept(key, *as_file(value, values.get("label-column", "label")))
+            numbered += _numbered_categories(value)
             if key == "dataset" and values.get("picture-column"):
                 values.setdefault("data-dir", ".")  # a file's pictures would lie beside it
         elif isinstance(value, np.generic):
@@ -47,7 +55,31 @@ def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
             if odd := [name for name in map(str, value) if "," in name]:
                 raise FpinError(f"{key} cannot list {odd[0]!r}, which has a comma. Rename it.")
             values[key] = ",".join(map(str, value))
+    roles = ("label-column", "true-label-column", "client-column", "number-columns")
+    taken = {heading(name) for key in roles for name in names_in(str(values.get(key, "")))}
+    if more := [name for name in numbered if heading(name) not in {*taken, "label"}]:
+        listed = [*names_in(values.get("category-columns", "")), *more]
+        values["category-columns"] = ",".join(dict.fromkeys(listed))
     return values
+
+
+def _home(given: type) -> str | None:
+    """The folder from which the user's own module was imported, so that others can find it."""
+    file = Path(getattr(sys.modules.get(given.__module__), "__file__", None) or "site-packages")
+    ours = given.__module__.partition(".")[0] in ("fpin", "fpin_lab", "strategies")
+    if ours or not in_a_file(given) or "site-packages" in file.parts:
+        return None
+    return str(file.parents[given.__module__.count(".") + (file.stem == "__init__")])
+
+
+def _numbered_categories(data: Any) -> list[str]:
+    """Columns such as postcodes, which pandas knows to be categories, and a file would not."""
+    kinds = getattr(data[0] if isinstance(data, tuple) and data else data, "dtypes", None)
+    return [
+        str(name)
+        for name, kind in (kinds.items() if hasattr(kinds, "items") else ())  # type: ignore[union-attr]
+        if hasattr(kind, "categories") and kind.categories.dtype.kind in "iuf"
+    ]
 
 
 def settled(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
@@ -103,7 +135,10 @@ def _tidy(frame: Any, label: str, y: Any) -> Any:
     if y is not None:
         if np.shape(y) != (len(frame),):
             raise FpinError(f"x has {len(frame)} rows, but y has the shape {np.shape(y)}.")
+        if isinstance(y, pd.Series) and not y.index.equals(frame.index):
+            raise FpinError("x and y have different indexes. Put their rows in the same order.")
         columns.append(pd.Series(y))
+    columns = [c.sparse.to_dense() if isinstance(c.dtype, pd.SparseDtype) else c for c in columns]
     cells = (
         each
         if each.dtype.kind in "biufMm"

@@ -12,6 +12,7 @@ from fpin.base.money import show
 from fpin.base.offline import SWITCHES
 from fpin.base.plugins import SAVED
 from fpin.base.progress import progress_bar
+from fpin.base.saved_classes import let_go
 from fpin.config.settings import Settings
 from fpin.data.overview import DataSummary
 from fpin.ledger.entries import Round
@@ -30,6 +31,7 @@ def launch(
     if link and any(name.startswith(SAVED) for name in (settings.policy, settings.task)):
         raise FpinError("Nodes are sent source code, so put the class in a file and import it.")
     with ExitStack() as stack:
+        stack.callback(let_go)
         bar = None
 
         def begin(data: DataSummary) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from fpin.config.settings import Settings
+from fpin.config.settings import Settings, known_settings
 from fpin.data.overview import DataSummary
 from fpin.ledger.ledger import Ledger
 from fpin.ledger.run_folder import refuse_used, settings_to_resume
@@ -115,6 +115,11 @@ class Run:
         self, *, link: str | None = None, on_data: OnData = warn_of_notices, **changes: Any
     ) -> Self:
         """Go on from the last committed round, perhaps with more `rounds` or `budget`."""
-        settings = settings_to_resume(self.folder, settled(changes, self.folder))
+        defaults = Settings().model_dump()
+        given = {k: defaults[k] if v is None else v for k, v in known_settings(changes).items()}
+        given.setdefault(
+            "label-column", self.settings.label_column
+        )  # for data that is passed again
+        settings = settings_to_resume(self.folder, settled(given, self.folder))
         launch(settings, self.folder, link, on_data, resume=True)
         return self

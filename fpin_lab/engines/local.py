@@ -16,6 +16,7 @@ from fpin.base.errors import FpinError
 from fpin.base.machine import choose_device, cores
 from fpin.config.settings import Settings
 from fpin.data.overview import DataSummary
+from fpin.learning.learner import forget_learner
 from fpin.ledger.entries import Round
 from fpin_lab.engines.flower_private import Run, become_server, set_id
 from fpin_lab.engines.workers import worker_pool
@@ -115,6 +116,7 @@ def run_locally(
     on_round: Callable[[Round], None] = lambda _: None,
     on_data: Callable[[DataSummary], None] = lambda _: None,
 ) -> None:
+    forget_learner()  # its task may have been edited or reloaded since
     on_cpu = choose_device(settings.device).type == "cpu"
     workers = settings.workers or (min(cores(), settings.winners) if on_cpu else 1)
     with (

@@ -47,6 +47,8 @@ def _traced(raw: Raw) -> onnx.ModelProto:
     examples, any_size = [each.example for each in raw.inputs], torch.export.Dim.DYNAMIC
     sizes = [dict.fromkeys(range(1 + each.has_tokens), any_size) for each in raw.inputs]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    # If tracing starts autograd, it starts threads, and no worker forked after that can train.
+    torch.ones((), requires_grad=True).neg().backward()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         raw(examples)  # whatever the task caches must hold real numbers, not the tracer's
         try:

@@ -16,7 +16,7 @@ _UNITS = {
     "true/false": "1 for true or yes, and 0 for false or no. A blank is NaN.",
     "date": "Days since 1970-01-01, with the time of day as a fraction. A blank is NaN.",
 }
-_PICTURE = "Height × width × channels, from 0 to 255. Stretch it to this size with Pillow's resize."
+_PICTURE = "Height × width × channels. A picture file is from 0 to 255, resized by Pillow."
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Raw(nn.Module):
     def _whole_sample(self) -> Input:
         shape, features = self.schema.shape, self.schema.features
         if len(shape) == 3 and shape[2] in (1, 3):
-            return Input("picture", torch.zeros(2, *shape), _PICTURE)
+            usual = f" Arrays keep their own range: the mean was {self.schema.mean[0]:.3g}."
+            return Input("picture", torch.zeros(2, *shape), _PICTURE + usual)
         example = torch.zeros(2, *shape)
         try:
             self.forward([example])

@@ -65,6 +65,7 @@ class Simulation(Environment):
                 sites = dict(
                     zip(world.accounts, map(world.train.take, world.positions), strict=True)
                 )
+                self.owners = np.concatenate(world.positions).tobytes()
                 overview.sites = {name: own.counts(classes) for name, own in sites.items()}
                 overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
             world.check()

@@ -18,8 +18,9 @@ from fpin.base.errors import FpinError
 from fpin.base.files import refuse_file, write_whole
 from fpin.base.machine import cores
 from fpin.base.offline import SWITCHES
-from fpin.base.plugins import source_of
+from fpin.base.plugins import code_of
 from fpin.base.progress import progress_bar
+from fpin.base.saved_classes import let_go
 from fpin.config.settings import Settings
 from fpin.data.outside import outside_store
 from fpin.data.readers.sheets import to_csv
@@ -57,6 +58,8 @@ class Study:
         if jobs is not None and jobs < 1:
             raise FpinError("jobs must be 1 or more.")
         refuse_file(folder := out_folder(out))
+        if isinstance(seeds, int):
+            raise FpinError(f"seeds is a list, such as [{seeds}] or range({seeds}).")
         given = [*(() if seeds is None else seeds)] or ([0, 1, 2] if seed is None else [seed])
         distinct = {Settings.parse(plain({"seed": each}, folder)).seed: None for each in given}
         return cls(folder, list(distinct), jobs or cores())
@@ -71,6 +74,7 @@ class Study:
         self._finish(
             {path: each for each, path in folders.items() if not (path / SUMMARY).exists()}
         )
+        let_go()
         return {
             key: [Result(each, folders[each]) for each in group] for key, group in wanted.items()
         }
@@ -85,7 +89,7 @@ class Study:
         if settings.outside_data:
             parts.append(outside_store(settings).folder.name)
         if settings.app_dir and ":" in settings.policy:
-            parts.append(source_of(settings.policy, settings.app_dir).read_bytes())
+            parts.append(code_of(settings.policy, settings.app_dir))
         parts += [Path(file).read_bytes() for file in (settings.costs, settings.weights) if file]
         name = re.sub(r"\W", "-", settings.policy.rpartition(":")[2])
         digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -59,3 +59,11 @@ class ClippedMean(Aggregator):
 
         pairs = zip(models, lengths, strict=True)
         return average((clipped(each.weights(), length), share) for (each, share), length in pairs)
+
+
+def combine(given: object, start: Weights, models: Weighed, trainable: Collection[str]) -> Weights:
+    """A policy for fpin 0.1 may keep something else of its own under the name `aggregator`."""
+    given = given() if isinstance(given, type) and issubclass(given, Aggregator) else given
+    aggregator = given if isinstance(given, Aggregator) else WeightedMean()
+    found = aggregator.apply(start, models, trainable)
+    return {name: np.asarray(found[name], array.dtype) for name, array in start.items()}

@@ -86,6 +86,8 @@ def _check_training(reply: TrainReply, samples_bid: int) -> None:
 def check_assessments(
     found: Mapping[str, Assessment], updates: Sequence[Update], policy: str
 ) -> None:
+    if not (isinstance(found, Mapping) and all(isinstance(a, Assessment) for a in found.values())):
+        raise FpinError(f"Policy {policy!r} must return a dictionary of accounts and Assessments.")
     if strangers := found.keys() - {update.account for update in updates}:
         raise FpinError(f"Policy {policy!r} assessed {min(strangers)!r}, which delivered nothing.")
     if not all(math.isfinite(value) for each in found.values() for value in each.measures.values()):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fpin.base.plugins import named
+from fpin.base.saved_classes import named
 from fpin.learning.weights import Share, Weights, fractions, squared_distance
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import Estimate, Measure, Payment, Round
@@ -21,6 +21,7 @@ from fpin.protocol.records import to_record
 from mechanism import noise_scores, utilities
 from strategies.policy import CallForBids, Outcome, Update
 from strategies.round import checks
+from strategies.round.aggregators import combine
 from strategies.round.inbox import Inbox
 from strategies.round.market import call_of
 from strategies.round.server import Server
@@ -102,7 +103,7 @@ class Assessed(Collected):
 def assess(server: Server, collected: Collected) -> Assessed:
     """Show the policy all of the round's models. What it refuses is neither used nor paid."""
     awarded, updates, round = collected.awarded, collected.updates, collected.awarded.call.round
-    found = server.policy.assess(round, awarded.start, updates)
+    found = server.policy.assess_round(round, awarded.start, updates)
     checks.check_assessments(found, updates, server.folder.settings.policy)
     refused = {account: each.refusal for account, each in found.items() if each.refusal}
     measures = [
@@ -139,7 +140,7 @@ def aggregate(server: Server, assessed: Assessed) -> Aggregated:
     quorate = len(updates) >= policy.settings.quorum
     shares = policy.weigh(call.round, start, updates) if quorate else [0] * len(updates)
     used = [(update, share) for update, share in zip(updates, shares, strict=True) if share]
-    weights = policy.aggregator.apply(start, used, trainable) if used else start
+    weights = combine(policy.aggregator, start, used, trainable) if used else start
     # A lone model is its own average, at distance zero, so it is measured from the start.
     centre = weights if len(used) > 1 else start
     distances = [squared_distance(centre, update.weights(), trainable) for update in updates]

@@ -136,3 +136,12 @@ def test_a_tasks_own_model_of_whole_numbers(fpin):
     run("odd", **OWN_DATA | own | {"task": "exported_tasks:Untraceable"}, dataset="t.npz")
     assert "cannot export this model" in fpin("export", "odd", "--out", "odd.onnx", status=2)
     assert "must end in .onnx" in fpin("export", "run", "--out", "run/model.pt", fails=True)
+
+
+def test_workers_can_train_after_an_export():
+    run(rounds=1)
+    script = """import fpin
+fpin.open_run("run").export("model.onnx")
+for workers in (1, 2):
+    fpin.run(rounds=1, clients=8, workers=workers, alternatives="none")"""
+    subprocess.run([sys.executable, "-c", script], check=True)

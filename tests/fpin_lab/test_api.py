@@ -1,5 +1,6 @@
 """fpin as a notebook uses it."""
 
+import importlib
 import json
 import shutil
 import threading
@@ -112,6 +113,49 @@ def test_classes_that_no_file_defines_run_on_workers_and_are_kept_with_the_run(t
     assert (moved.predict(table)["prediction"] != table["churn"]).mean() > 0.9
 
 
+def test_a_run_keeps_its_class_as_it_was_and_the_users_own_is_the_one_that_runs(table):
+    sign, built = [1], []
+
+    class Signed(api.Task):
+        def prepare(self, inputs, schema):
+            built.append(None)
+            return sign[0] * super().prepare(inputs, schema)
+
+    runs = []
+    for sign[0] in (1, -1):
+        runs.append(api.run(task=Signed, dataset=table, label_column="churn", **OWN))
+    assert built
+    for run in (*runs, runs[0]):
+        assert (run.predict(table)["prediction"] == table["churn"]).mean() > 0.9
+
+
+def test_numbered_categories_stay_categories():
+    codes = np.arange(360) % 12
+    frame = pd.DataFrame({"postcode": pd.Categorical(codes), "label": pd.Categorical(codes % 2)})
+    assert api.run(dataset=frame, learning_rate=0.2, **OWN).metrics["accuracy"] == 1
+
+
+def test_an_edited_helper_counts_once_it_is_reloaded_and_its_folder_is_recorded(monkeypatch):
+    Path("lib").mkdir()
+    Path("lib/own_power.py").write_text("POWER = 1\n")
+    Path("lib/own_policy.py").write_text(
+        "import own_power\nfrom strategies import Offer, Policy\nclass Own(Policy):\n"
+        "    def offer(self, call): return Offer(self.luck(call) ** own_power.POWER)\n"
+    )
+    monkeypatch.syspath_prepend("lib")
+    policy = importlib.import_module("own_policy").Own
+
+    def result():
+        return api.compare([policy], seeds=[0], out="race", **SMALL).runs.iloc[0]
+
+    first = result()
+    assert api.open_run(first["folder"]).settings.app_dir == str(Path("lib").resolve())
+    Path("lib/own_power.py").write_text("POWER = -10\n")
+    assert result()["folder"] == first["folder"]
+    importlib.reload(importlib.import_module("own_power"))
+    assert result()["spend"] != first["spend"]
+
+
 def test_a_race_gives_numbers_and_runs_again_only_a_class_that_has_changed():
     def policy(power):
         class Big(Policy):
@@ -163,6 +207,7 @@ def locked(lock=threading.Lock()):  # noqa: B008
         ({"dataset": (np.zeros((2, 2)), ["a", None])}, "blanks or mixed types"),
         ({"dataset": pd.DataFrame([[1, 2]], columns=["a", "a"])}, "two columns named 'a'"),
         ({"dataset": pd.DataFrame({"a": [1]})}, "no column 'label'"),
+        ({"dataset": (pd.DataFrame([1, 2]), pd.Series([0, 1], [1, 0]))}, "different indexes"),
         ({"ignore_columns": ["a,b"]}, "has a comma"),
     ],
 )

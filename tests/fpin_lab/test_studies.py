@@ -1,6 +1,7 @@
 import csv
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,7 @@ def test_a_comparison_skips_finished_runs_and_goes_on_with_unfinished_ones(fpin)
 def test_an_edited_policy_is_run_again(fpin):
     for comment in ("# first", "# second"):
         Path("edited.py").write_text(f"from strategies.policies.mcp import Mcp  {comment}\n")
+        sys.modules.pop("edited", None)  # as in a new process
         fpin("compare", "--policy", "edited:Mcp", *flags(rounds=1), "--seeds", 0, "--out", "c")
     assert len(list(Path("c/runs").iterdir())) == 2
 

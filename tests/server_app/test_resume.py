@@ -1,5 +1,6 @@
 import errno
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -107,3 +108,17 @@ def test_a_run_does_not_go_on_with_other_labels(fpin, changed):
     assert "have changed since" in fpin("resume", "run", "--set=rounds=2", fails=True)
     write(changed, "x,y,label", points(80, len(changed)))
     fpin("resume", "run", "--set=rounds=2")
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_nor_with_other_sites_nor_a_run_that_recorded_no_hash(fpin, released):
+    def save(site, flip):
+        rows = [(x, y, label ^ flip, site(n)) for n, (x, y, label) in enumerate(points(120))]
+        return write("t.csv", "x,y,label,site", rows)
+
+    run(**OWN_DATA, dataset=save(lambda n: n % 3, 0), client_column="site")
+    if released:
+        with closing(sqlite3.connect("run/ledger.sqlite")) as db:
+            db.executescript("DROP TRIGGER facts_no_delete; DELETE FROM facts WHERE name='labels'")
+    save(lambda n: n % 3, 1) if released else save(lambda n: n // 40, 0)
+    assert "have changed since" in fpin("resume", "run", "--set=rounds=9", fails=True)

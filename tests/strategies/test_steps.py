@@ -11,7 +11,7 @@ from support import SMALL, ledger
 
 
 class DropsTheFarthest(POLICIES["fedavg"]):
-    def assess(self, round, start, updates):
+    def assess_round(self, round, start, updates):
         moved = {
             u.account: np.abs(u.weights()["0.weight"] - start["0.weight"]).sum() for u in updates
         }
@@ -40,7 +40,7 @@ def test_an_assessment_sees_every_model_and_its_findings_are_in_the_ledger():
 )
 def test_a_faulty_assessment_stops_the_run_before_any_pay(found, message):
     class Faulty(POLICIES["fedavg"]):
-        def assess(self, round, start, updates):
+        def assess_round(self, round, start, updates):
             return found(updates[0].account)
 
     with pytest.raises(FpinError, match=message):
