@@ -46,7 +46,7 @@ def payments(ledger: Ledger) -> pd.DataFrame:
     if not (measures := ledger.measures()):
         return frame
     wide = pd.DataFrame(measures, columns=Measure._fields).pivot(index=keys, columns="name")
-    own = wide.droplevel(0, axis=1).rename(columns=lambda name: f"{name} (measure)" if name in frame else name)
+    own = wide.droplevel(0, axis=1).rename(columns={name: f"{name} (measure)" for name in frame})
     return frame.merge(own.reset_index(), "left", keys)
 
 
