@@ -12,7 +12,8 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/fpin run --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+	@$(BIN)/fpin compare --policy fpin-appraised fpin fedavg --seeds 0 --out runs/demo
+	@$(BIN)/fpin report $$(ls -dt runs/demo/runs/fpin-appraised-* | head -n 1)
 
 test: install
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal --ignore tests/e2e

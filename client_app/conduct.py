@@ -7,7 +7,7 @@ from fpin.protocol.messages import Survey, TrainReply
 from mechanism.arrays import Floats, Indices
 
 if TYPE_CHECKING:
-    from fpin.learning.learner import Learner
+    from fpin.learning.recipes.recipe import Recipe
 
 
 class Conduct:
@@ -15,8 +15,8 @@ class Conduct:
         """The labels that it lets the honest code see."""
         return stored
 
-    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
-        train()
+    def work(self, recipe: "Recipe") -> None:
+        recipe.train()
 
     def tell_training(self, reply: TrainReply) -> TrainReply:
         return reply

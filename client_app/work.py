@@ -39,7 +39,7 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
         memory = Memory(site.folder, request.run, samples)
         recipe = kind(learner, samples, round, seed, notes, memory.recall(round))
         with np.errstate(invalid="ignore"):  # the server says so if training has diverged
-            site.conduct.work(learner, recipe.train, seed)
+            site.conduct.work(recipe)
             loss = losses(learner.logits(samples), samples.labels)
     memory.keep(round, recipe.memory)
     reply = TrainReply.model_construct(

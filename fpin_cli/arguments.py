@@ -103,6 +103,8 @@ def _labels(command: ArgumentParser) -> None:
     state = "the node's state-dir or its data, or a simulation's run folder with --account"
     command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
     command.add_argument("--account", help="a simulated client")
+    model = "a model.pt from the operator, in place of the last one that the node was sent"
+    command.add_argument("--model", type=Path, metavar="FILE", help=model)
     command.add_argument("--top", type=int, default=200, help="samples on the page (200)")
 
 

@@ -28,7 +28,8 @@ def closing_table(out: Path) -> str:
         "name": [None if client.label == client.account else client.label for client in clients],
         "true noise": [client.true_noise for client in clients],
         "estimated noise": [client.estimated_noise for client in clients],
-        "noise score": [client.noise_score for client in clients],
+        "appraisal": [client.appraisal for client in clients],
+        "noise score": [None if summary.appraised else client.noise_score for client in clients],
         "selected": [client.times_selected for client in clients],
         "failed": [client.failures or None for client in clients],
         "paid": [exact(to_millionths(client.paid), aligned=True) for client in clients],
@@ -43,7 +44,9 @@ def closing_table(out: Path) -> str:
         lines += [table(["", *TITLES.values()], rows), ""]
     if (alternatives := read_alternatives(out, summary.rounds)) and alternatives.rows:
         lines += [alternatives.verdict(summary.metrics)]
-    if summary.rounds < settings.rounds:
+    if summary.stopped and summary.rounds < settings.rounds:
+        lines += [f"Stopped after round {summary.rounds}. {printable(summary.stopped)}"]
+    elif summary.rounds < settings.rounds:
         lines += [f"The budget of {settings.budget:g} allows no round after {summary.rounds}."]
     accuracy = "not measured" if summary.accuracy is None else f"{summary.accuracy:.1%}"
     spent = show(to_millionths(summary.total_paid))

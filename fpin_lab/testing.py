@@ -95,7 +95,7 @@ class PolicyTests:
             assert (difference := first_difference(strategy.ledger)) is None, difference
 
     def _settings(self, out: Path, **changes: Any) -> Settings:
-        given = {**_SMALL, **self.settings, **changes, "policy": self.policy}
+        given = {**_SMALL, "patience": 0, **self.settings, **changes, "policy": self.policy}
         return Settings.parse(settled(given, out))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from mechanism.arrays import Floats, Indices
 
 HIGHEST_NOISE_RATE = 0.95
+_SHARPNESSES = np.geomspace(1 / 16, 64, 61)
 
 
 def softmax(logits: Floats) -> Floats:
@@ -17,6 +18,11 @@ def losses(logits: Floats, labels: Indices) -> Floats:
     """Each sample's cross-entropy."""
     shifted = logits - logits.max(axis=1, keepdims=True)
     return np.asarray(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels])
+
+
+def best_sharpness(logits: Floats, labels: Indices) -> float:
+    """The factor for `logits` that gives the lowest loss."""
+    return float(min(_SHARPNESSES, key=lambda each: losses(each * logits, labels).mean()))
 
 
 def sure_labels(logits: Floats, labels: Indices, confidence: float) -> Indices:

@@ -1,7 +1,5 @@
 """The mathematics of fpin-plus: what a client is worth, in terms that no bid enters."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mechanism.arrays import Floats
@@ -52,20 +50,3 @@ def rates_from_doubt(doubts: Floats, doubt_of_chance: float, classes: int) -> Fl
     """
     span = max(doubt_of_chance, doubts.max()) - doubts.min()
     return np.asarray((doubts - doubts.min()) / max(span, 1e-9) * (classes - 1) / classes)
-
-
-def looks_trained(changes: Iterable[np.ndarray]) -> bool:
-    """Whether the changes to a model's parameters can have come from gradients.
-
-    Gradients concentrate in a few directions. Random changes do not: the largest singular value
-    of m × n independent numbers of spread σ stays below σ(√m + √n + 3). A model with no matrix
-    large enough to tell passes if it has changed at all.
-    """
-    moved = [change for change in changes if change.any()]
-    matrices = [change.reshape(len(change), -1) for change in moved if change.ndim > 1]
-    if not any(min(matrix.shape) >= 16 for matrix in matrices):
-        return bool(moved)
-    return any(
-        np.linalg.norm(matrix, 2) > np.sqrt(np.mean(matrix**2)) * (np.sqrt(matrix.shape).sum() + 3)
-        for matrix in sorted(matrices, key=np.size)
-    )

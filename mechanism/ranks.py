@@ -14,6 +14,11 @@ def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
     return float(np.corrcoef(ranks).flat[1])
 
 
+def auc(scores: Floats, positive: np.ndarray) -> float:
+    """The chance that a `positive` sample scores above another. There must be some of each."""
+    return float((_ranks(scores)[positive].mean() - positive.sum() / 2) / (~positive).sum())
+
+
 def _ranks(values: Floats) -> Floats:
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return floats((counts.cumsum() - counts / 2)[places])

@@ -1,12 +1,13 @@
 """Real nodes, which describe their data and keep it."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError, listed
-from fpin.config.settings import names_in
+from fpin.config.settings import Settings, names_in
 from fpin.data import checks
 from fpin.data.agreement import agree
 from fpin.data.findings import Finding, refuse_problems
@@ -25,7 +26,9 @@ from strategies.transport.roster import Roster
 
 
 class Deployment(Environment):
-    roster = Roster()
+    def __init__(self, settings: Settings, out: Path) -> None:
+        super().__init__(settings, out)
+        self.roster = Roster()
 
     def check_resumable(self, facts: dict[str, Any]) -> None:
         if facts["simulated"]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from flwr.serverapp import Grid
 
+from fpin.base.seeds import Seed
 from fpin.config.settings import Settings
 from fpin.data.overview import Overview
 from fpin.data.schema import Manifest, Schema
@@ -52,6 +53,10 @@ class Environment(ABC):
     @abstractmethod
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
         """Add what the holders' data gives without a federation."""
+
+    def hidden_seed(self) -> Seed:
+        """For the draws that come before the first round, and that no holder may guess."""
+        return self.roster.early_seed(self.out)
 
     def record(self, folder: RunFolder) -> None:  # noqa: B027
         """Called before the first round and after the last, to add files to the folder."""

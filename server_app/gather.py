@@ -6,10 +6,10 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError
-from fpin.base.seeds import generator
+from fpin.base.seeds import Seed, generator
 from fpin.config.settings import Settings
 from fpin.data import checks
-from fpin.data.findings import noting
+from fpin.data.findings import Finding, noting
 from fpin.data.overview import Overview
 from fpin.data.schema import Schema
 from fpin.data.sources import open_as_it_is
@@ -19,6 +19,7 @@ from fpin.learning.weights import Weights
 from server_app.environment import Environment
 from strategies.federation import Federation
 from strategies.policies import policy_class
+from strategies.policy import Policy
 
 FINE_TUNING_SAMPLES = 200  # the size of the FedTrans poster's auxiliary set
 
@@ -27,11 +28,11 @@ def examine(
     grid: Grid, holders: Environment, agreed: Schema | None = None
 ) -> tuple[Overview, Federation | None]:
     """Goes on past a problem wherever it can. There is a federation if it has found none."""
-    settings, overview, own, needed = holders.settings, Overview(), None, 0
+    settings, overview, own, policy = holders.settings, Overview(), None, Policy
     findings = overview.findings
     with noting(findings):
-        tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
-        needed = policy_class(settings).validation_samples or tuning
+        policy = policy_class(settings)
+        findings += [Finding(policy.start_notice)] if policy.start_notice else []
     with noting(findings):
         if settings.test_data:
             own = open_as_it_is(settings.test_data, settings)
@@ -47,10 +48,12 @@ def examine(
                 raise FpinError(f"{own.source} holds no sample of any of the classes.")
         validation = None
         with noting(findings):
-            test, validation = _set_aside(test, settings.validation_samples or needed, settings)
+            test, validation = _validation(test, policy, holders)
         for name, samples in (("test", test), ("validation", validation)):
             if samples is not None:
                 overview.splits[name] = samples.counts(len(schema.classes))
+        if policy.hidden_validation and validation:
+            findings += checks.thin_validation(schema, overview.splits)
         _check(overview, holders, schema, test, settings)
         learner, start = _model(settings, schema, agreed is not None, holders.up_to_date)
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
@@ -99,19 +102,34 @@ def _model(
     return learner, learner.weights()
 
 
-def _set_aside(
-    test: Samples | None, count: int, settings: Settings
+def _validation(
+    test: Samples | None, policy: type[Policy], holders: Environment
 ) -> tuple[Samples | None, Samples | None]:
+    """The test samples that are left, and the validation samples."""
+    settings, count = holders.settings, policy.validation_samples
+    seed: Seed = settings.seed
+    if policy.hidden_validation:
+        if test is None:
+            raise FpinError(
+                f"{settings.policy} judges models on labelled samples that only the server has. "
+                "Give it test-data, or use fpin-plus, which trusts its nodes."
+            )
+        count = min(count, max(len(test) // 2, 1))
+        seed = holders.hidden_seed()
+    tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
+    count = settings.validation_samples or count or tuning
+    return _set_aside(test, count, seed) if count else (test, None)
+
+
+def _set_aside(test: Samples | None, count: int, seed: Seed) -> tuple[Samples, Samples]:
     """Move `count` samples out of the test set, the same share of each class."""
-    if not count:
-        return test, None
     if test is None or len(test) <= count:
         has = "no test-data" if test is None else f"only {len(test)} test samples"
         raise FpinError(
             f"This run is to take {count} validation-samples from the test set, "
             f"but the server has {has}."
         )
-    order = generator(settings.seed, "validation").permutation(len(test))
+    order = generator(seed, "validation").permutation(len(test))
     turn = np.empty(len(test))  # how far through its class each sample is
     for label in np.unique(test.labels):
         members = test.labels[order] == label

@@ -52,14 +52,14 @@ Call = CallForBids  # its name in fpin 0.1
 class Offer:
     """A score per bidder, and optionally each one's ceiling as a share of `max-bid`.
 
-    `trials` train outside the auction, for their bid, or for `trial_price` if one is posted.
-    The `unrated` sit the round out.
+    `trials` train outside the auction, for their bid, or for `trial_price` if one is posted, for
+    all or for each. The `unrated` sit the round out.
     """
 
     scores: ArrayLike
     ceilings: ArrayLike = 1.0
     trials: Collection[str] = ()
-    trial_price: float | None = None
+    trial_price: float | Mapping[str, float] | None = None
     unrated: Collection[str] = ()
 
 
@@ -101,7 +101,8 @@ class Policy(ABC):
 
     Whatever must outlast a round goes in `self.state`, an instance of the class's own `State`,
     or in `self.arrays`. Both are saved with each round's payments. Only `assess_round`, `weigh`,
-    `refine`, `learn` and `surveyed` may change them: a resumed round does not call all the others.
+    `refine`, `learn` and `surveyed` may change them: a resumed round does not
+    call all the others.
     """
 
     class State(BaseModel):
@@ -111,6 +112,8 @@ class Policy(ABC):
     bids_count: ClassVar[bool] = True  # rank by score / bid, or by score alone
     fixed_seats: ClassVar[bool] = False  # fit the winners to the budget before reading bids
     validation_samples: ClassVar[int] = 0  # the fewest that it can work with
+    hidden_validation: ClassVar[bool] = False  # draw those in secret; at most half of the test set
+    start_notice: ClassVar[str] = ""  # what an operator must know, said before the first round
     aggregator: Aggregator = WeightedMean()
 
     def __init__(self, setup: Setup) -> None:
@@ -134,6 +137,14 @@ class Policy(ABC):
         """The model that `account` trains and is scored on, if it is not the global one."""
         return None
 
+    def working_model(self, committed: Weights) -> Weights:
+        """The model that a round starts from, if it is not the last one published."""
+        return committed
+
+    def start_model_for(self, account: str) -> Weights | None:
+        """The model that `account` trains, if it is not the one that the round starts from."""
+        return self.own_model(account)
+
     def refuse(self, start: Weights, weights: Weights) -> str | None:
         """A reason to leave a well-formed model unused and unpaid, if there is one."""
         return None
@@ -151,6 +162,14 @@ class Policy(ABC):
     def refine(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
         """The new global model, given the round's average."""
         return average
+
+    def published_model(self, weights: Weights) -> Weights:
+        """The model to commit, score and hand to the user, given the round's new one."""
+        return weights
+
+    def reason_to_stop(self) -> str | None:
+        """A sentence that says why no further round is worth its price, if none is."""
+        return None
 
     def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
         """Take note of how the round went."""

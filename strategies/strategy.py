@@ -61,7 +61,7 @@ class PaidFederation(Strategy):
         self._last_planned, send = num_rounds or self.settings.rounds, self.server.sender.send
         for number in range(done + 1, self._last_planned + 1):
             orders = self.configure_train(number, arrays, ConfigRecord(), grid)
-            if self.out_of_budget:
+            if self._round is None:
                 break
             replies = send(grid, orders, self.settings.train_deadline)
             arrays, result.train_metrics_clientapp[number] = self.aggregate_train(number, replies)
@@ -84,7 +84,10 @@ class PaidFederation(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Bid. The messages are the winners' orders."""
-        if self.out_of_budget:
+        self._round = None
+        if reason := self.policy.reason_to_stop():
+            self.ledger.record_stop(reason)
+        if reason or self.out_of_budget:
             return []
         if server_round != self.ledger.last_round().round + 1:
             raise FpinError(f"Round {server_round} is not the next in {self.ledger.path}.")

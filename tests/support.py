@@ -52,9 +52,9 @@ def books(out="run"):
         }
 
 
-def policy(name, learner=None, **changes):
+def policy(name, learner=None, validation=None, **changes):
     settings = small(policy=name, **changes)
-    return policy_class(settings)(Setup(settings, 0, settings.rounds, learner, None))
+    return policy_class(settings)(Setup(settings, 0, settings.rounds, learner, validation))
 
 
 def call(round, bids):

@@ -44,6 +44,7 @@ class MarketSettings(_Group):
     theta: Price = 0.5
     trial_price: Cost = 0.0
     exploration: Annotated[float, Field(ge=0, le=1e12)] = 1.0
+    patience: Whole = 5
     min_nodes: Count = 1
     quorum: Count = 1
     bid_deadline: Positive = 120.0
@@ -116,5 +117,6 @@ class TruthSettings(_Group):
     costs: str = ""
     behaviour: str = "honest"
     behaviour_share: Proportion = 0.1
+    deviators: Literal["random", "spread"] = "random"
     markup: Annotated[float, Field(gt=0, le=1000)] = 1.5
     cleaning_cost: Cost = 0.01

@@ -29,11 +29,12 @@ _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed",
 _SINCE_0_1 = (
     *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
     *("number_columns", "category_columns", "bad_files", "alternatives"),
+    *("patience", "deviators"),
 )
 # Changing any other setting would make a resumed run contradict its own past.
 CHANGEABLE = (
     *("rounds", "budget", "bid-deadline", "train-deadline", "min-nodes"),
-    *("workers", "device", "data-dir", "app-dir", "encoder", "alternatives"),
+    *("workers", "device", "data-dir", "app-dir", "encoder", "alternatives", "patience"),
 )
 
 
@@ -60,7 +61,7 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @field_validator(
         *("policy", "pricing", "partition", "noise", "precision", "device", "bad_files"),
-        "alternatives",
+        *("alternatives", "deviators"),
         mode="before",
     )
     @classmethod

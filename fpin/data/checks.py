@@ -77,6 +77,17 @@ def class_sizes(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator
         )
 
 
+def thin_validation(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
+    """Beside a dominant class, a few samples of a rare one decide every client's appraisal."""
+    fewest = 10 if schema.uneven else 1
+    counts = zip(schema.classes, splits["validation"], strict=True)
+    if thin := [f"{name!r} ({count})" for name, count in counts if count < fewest]:
+        yield Finding(
+            f"The validation samples have too few of {listed(thin)} for a fair appraisal. "
+            "Raise validation-samples, or add test samples."
+        )
+
+
 def separate_vocabularies(sites: Mapping[str, Sequence[int]], schema: Schema) -> Iterator[Finding]:
     """Sites that write `ill` and `well` beside others that write 0 and 1."""
     groups: list[tuple[list[str], set[int]]] = []

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from torch import Tensor, nn
 
 from fpin.base.errors import FpinError
+from fpin.learning.weights import Weights
 
 
 def last_layer(model: nn.Module) -> nn.Linear:
@@ -20,3 +22,11 @@ def last_layer_inputs(model: nn.Module) -> Iterator[list[Tensor]]:
     seen: list[Tensor] = []
     with last_layer(model).register_forward_pre_hook(lambda _, args: seen.append(args[0].float())):
         yield seen
+
+
+def remapped(model: nn.Module, weights: Weights, matrix: np.ndarray) -> Weights:
+    """`weights` with the last linear layer's outputs times `matrix`, if that layer fits it."""
+    layers = [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
+    names = [f"{layer}.{part}".lstrip(".") for layer in layers[-1:] for part in ("weight", "bias")]
+    fitting = [name for name in names if name in weights and len(weights[name]) == len(matrix)]
+    return weights | {n: (matrix.T @ weights[n]).astype(weights[n].dtype) for n in fitting}

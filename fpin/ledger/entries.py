@@ -9,6 +9,8 @@ POSTED = "posted"  # outside the auction, paid its ceiling if its bid accepts th
 UNRATED = "unrated"  # the policy cannot score it yet
 BENCHED = "benched"  # it has failed too often
 
+APPRAISAL = "appraisal"  # the measure that the summary and the report show for each client
+
 
 class Terms(NamedTuple):
     """The rules of one round's auction. `available` is the budget left, or None for no budget."""

@@ -91,6 +91,14 @@ class Ledger:
         text = json.dumps(settings.model_dump())
         self._db.execute("INSERT INTO settings (json) VALUES (?)", [text])
 
+    def record_stop(self, reason: str) -> None:
+        row = f"stop after round {self.last_round().round}", json.dumps(reason)
+        self._db.execute("INSERT OR IGNORE INTO facts (name, value) VALUES (?, ?)", row)
+
+    def stop_reason(self) -> str | None:
+        """The policy's, if it has stopped the run where it now stands."""
+        return self.facts().get(f"stop after round {self.last_round().round}")
+
     def record_awards(
         self, terms: Terms, bids: Sequence[Bid], awards: Sequence[Award], labels: Mapping[str, str]
     ) -> None:

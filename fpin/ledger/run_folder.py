@@ -34,10 +34,10 @@ class RunFolder:
     def __init__(self, path: Path, settings: Settings, ledger: Ledger) -> None:
         self.path, self.settings, self.ledger = path, settings, ledger
 
-    def secret(self) -> str:
-        """What a deployment's selection draws come from, since nodes can see the seed."""
+    def secret(self, new: str = "") -> str:
+        """What a deployment's hidden draws come from, since nodes can see the seed."""
         if not (self.path / SECRET).exists():
-            write_whole(self.path / SECRET, secrets.token_hex(32), mode=0o600)
+            write_whole(self.path / SECRET, new or secrets.token_hex(32), mode=0o600)
         return (self.path / SECRET).read_text()
 
     def save_model(self, round: int, content: bytes, spent: int) -> Round:

@@ -32,13 +32,26 @@ class Books:
     def estimates(self) -> bool:
         return any(client.estimated_noise is not None for client in self.clients)
 
+    @cached_property
+    def appraised(self) -> bool:
+        return any(client.appraisal is not None for client in self.clients)
+
     @property
     def measure(self) -> str:
+        if self.appraised:
+            return "Appraisal"
         return "Estimated noise" if self.estimates else "Noise score"
 
-    def noise(self, client: Client) -> float | None:
-        """The best that the server knows of a client's noise."""
+    def judged(self, client: Client) -> float | None:
+        """The client's `measure`: the best that the server knows of its data."""
+        if self.appraised:
+            return client.appraisal
         return client.estimated_noise if self.estimates else client.noise_score
+
+    def noise(self, client: Client) -> float | None:
+        """The same, turned so that more is worse."""
+        value = self.judged(client)
+        return 1 - value if self.appraised and value is not None else value
 
 
 def drawn(chart: Callable[[Axes, Books], None], books: Books, size: tuple[float, float]) -> str:
@@ -87,16 +100,24 @@ def estimate_against_truth(axes: Axes, books: Books) -> None:
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
+def appraisal_against_truth(axes: Axes, books: Books) -> None:
+    _scatter(axes, [(client.true_noise, client.appraisal) for client in books.clients])
+    axes.set(title="Appraisal against true noise", xlabel="True noise", ylabel="Appraisal")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
 def noisiest(axes: Axes, books: Books) -> None:
     top = [client for client in books.clients if books.noise(client) is not None][-12:]
-    axes.barh(range(len(top)), [books.noise(client) or 0 for client in top], color=BLUE)
+    axes.barh(range(len(top)), [books.judged(client) or 0 for client in top], color=BLUE)
     axes.set_yticks(range(len(top)), [_short(client.label) for client in top])
-    axes.set(title="The noisiest clients", xlabel=books.measure)
+    title = "The lowest appraisals" if books.appraised else "The noisiest clients"
+    axes.set(title=title, xlabel=books.measure)
 
 
 def pay_against_noise(axes: Axes, books: Books) -> None:
-    _scatter(axes, [(books.noise(client), client.paid) for client in books.clients])
-    axes.set(title="Pay against noise", xlabel=books.measure, ylabel="Paid in all")
+    _scatter(axes, [(books.judged(client), client.paid) for client in books.clients])
+    title = "Pay against appraisal" if books.appraised else "Pay against noise"
+    axes.set(title=title, xlabel=books.measure, ylabel="Paid in all")
 
 
 def pay_against_bid(axes: Axes, books: Books) -> None:

@@ -71,6 +71,8 @@ def _charts(books: Books) -> dict[str, dict[str, str]]:
     noise = [charts.score_against_truth if has_truth else charts.noisiest]
     if has_truth:
         noise.append(charts.estimate_against_truth if books.estimates else charts.noisiest)
+    if has_truth and books.appraised:
+        noise[0] = charts.appraisal_against_truth
     sections = {
         "spend": (
             [charts.accuracy_by_round, charts.spend_by_round, charts.accuracy_by_spend],
@@ -90,9 +92,9 @@ def _noisy(books: Books) -> list[str]:
     """The accounts that stand out, noisiest first."""
     known = {c.account: noise for c in books.clients if (noise := books.noise(c)) is not None}
     values = list(known.values())
-    flags = (
-        [each > NOISY_RATE for each in values] if books.estimates else values and flag_noisy(values)
-    )
+    if books.estimates or books.appraised:
+        return [account for account in known if known[account] > NOISY_RATE][::-1]
+    flags = values and flag_noisy(values)
     return [account for account, flag in zip(known, flags, strict=True) if flag][::-1]
 
 

@@ -14,7 +14,7 @@ TEMPLATE = """
 {% endmacro %}
 {% set last = books.rounds[-1] %}
 <p class="quiet">{{ "A simulation" if simulated else "A deployment" }},
-round {{ summary.rounds }} of {{ settings.rounds }}.
+round {{ summary.rounds }} of {{ settings.rounds }}. {{ summary.stopped or "" }}
 {% for key, value in changed.items() if key != "policy" %}
 {{ key }} = {{ value }}{{ "." if loop.last else "," }}
 {% endfor %}</p>
@@ -28,7 +28,8 @@ round {{ summary.rounds }} of {{ settings.rounds }}.
 <b>{{ "{:,.2f}".format(summary.total_paid) }}</b></div>
 <div>Clients paid<b>{{ books.clients | selectattr("paid") | list | length }}
 of {{ books.clients | length }}</b></div>
-<div>Clients that look noisy<b>{{ noisy | length }}</b></div>
+<div>{{ "Clients appraised under 0.5" if books.appraised else "Clients that look noisy" }}
+<b>{{ noisy | length }}</b></div>
 <div>Failed awards<b>{{ books.clients | sum(attribute="failures") }}
 of {{ books.lines | length }}</b></div>
 </div>
@@ -106,8 +107,11 @@ For all of them, run <code>fpin resume DIR --set alternatives=all</code></p>
 {% endif %}
 {% endif %}
 
-<h2>Whose data looks noisy</h2>
-<p>{% if books.estimates %}The estimate is the share of a client's labels that look wrong.
+<h2>{{ "What each client's data is worth" if books.appraised else "Whose data looks noisy" }}</h2>
+<p>{% if books.appraised %}An appraisal is how well a client's first model did on the server's
+samples, with the best at 1. Wrong labels lower it, and so do few samples or few classes.
+Under one half:
+{% elif books.estimates %}The estimate is the share of a client's labels that look wrong.
 Above one half:
 {% else %}A noise score grows with a client's loss and with its model's distance from the average.
 It also grows with a client's size, so read it as a hint.
@@ -116,7 +120,8 @@ Over one standard deviation above the mean:
 {% for account in noisy[:8] %}<b>{{ labels[account] }}</b>{{ "" if loop.last else ", " }}
 {%- else %}none{% endfor %}{% if noisy | length > 8 %} and {{ noisy | length - 8 }} more{% endif %}.
 {% if correlation is not none %}
-Its rank correlation with the true noise is {{ "%.2f" % correlation }}.{% endif %}</p>
+Its rank correlation with the true noise is
+{{ "%.2f" % (-correlation if books.appraised else correlation) }}.{% endif %}</p>
 {{ pictures("noise") }}
 
 <h2>Who won, and what they were paid</h2>
@@ -143,7 +148,7 @@ For a statement: <code>fpin ledger DIR --account NAME --format csv</code></p>
 <div class="scroll"><table id="clients">
 <thead><tr><th>Client
 {% for heading in ["True noise"] * simulated + ["Estimated noise"] * books.estimates
-  + ["Noise score", "Selected", "Failed", "Paid"] %}
+  + ["Appraisal" if books.appraised else "Noise score", "Selected", "Failed", "Paid"] %}
 <th class="n"><button>{{ heading }}</button>
 {% endfor %}
 </thead>
@@ -162,7 +167,9 @@ paid <b>{{ line.payment | money }}</b>. {{ line.reason }}</div>
 </details></td>
 {% if simulated %}{{ number(client.true_noise, "{:.0%}") }}{% endif %}
 {% if books.estimates %}{{ number(client.estimated_noise, "{:.0%}") }}{% endif %}
+{% if books.appraised %}{{ number(client.appraisal, "{:.2f}") }}{% else %}
 {{ number(client.noise_score, "{:,.3g}" if (client.noise_score or 0) < 100 else "{:,.0f}") }}
+{% endif %}
 {{ number(client.times_selected, "{}") }}
 {{ number(client.failures, "{}") }}
 {{ number(client.paid, "{:,.2f}") }}

@@ -11,7 +11,7 @@ from fpin.base.files import write_whole
 from fpin.base.money import to_units
 from fpin.data.overview import DataSummary
 from fpin.data.schema import Schema
-from fpin.ledger.entries import Payment
+from fpin.ledger.entries import APPRAISAL, Payment
 from fpin.ledger.ledger import Ledger
 from fpin.ledger.run_folder import SUMMARY, TRUTH
 from fpin.ledger.scores import Metrics, Scores, read_scores
@@ -27,6 +27,7 @@ class Client(BaseModel):
     noise_score: float | None
     estimated_noise: float | None
     true_noise: float | None
+    appraisal: float | None = None
 
 
 class Summary(BaseModel):
@@ -38,6 +39,7 @@ class Summary(BaseModel):
     metrics: Metrics = Metrics()
     baseline: Metrics = Metrics()
     data: DataSummary | None = None
+    stopped: str | None = None
     clients: list[Client]
 
     def against_truth(self, field: str) -> np.ndarray:
@@ -49,8 +51,14 @@ class Summary(BaseModel):
         return rank_correlation(*self.against_truth(field))
 
     @property
+    def appraised(self) -> bool:
+        return any(client.appraisal is not None for client in self.clients)
+
+    @property
     def noise_correlation(self) -> float:
-        """Of the policy's estimates with the truth, or else of the latest noise scores."""
+        """With the truth: of a low appraisal, or the policy's estimate, or the noise score."""
+        if self.appraised:
+            return -self.correlation("appraisal")
         estimates = any(client.estimated_noise is not None for client in self.clients)
         return self.correlation("estimated_noise" if estimates else "noise_score")
 
@@ -75,6 +83,8 @@ def summarise(ledger: Ledger) -> Summary:
     payments: dict[str, list[Payment]] = {account: [] for account in sorted({*labels, *truth})}
     for payment in ledger.payments():
         payments[payment.account].append(payment)
+    appraisals = {each.account: each.value for each in ledger.measures() if each.name == APPRAISAL}
+    best = max([1e-9, *appraisals.values()])
     clients = [
         Client(
             account=account,
@@ -84,6 +94,7 @@ def summarise(ledger: Ledger) -> Summary:
             paid=to_units(sum(payment.amount for payment in own)),
             noise_score=next((p.noise_score for p in reversed(own) if not p.failure), None),
             estimated_noise=estimates.get(account),
+            appraisal=max(appraisals[account] / best, -1) if account in appraisals else None,
             true_noise=truth[account]["noise"] if account in truth else None,
         )
         for account, own in payments.items()
@@ -99,6 +110,7 @@ def summarise(ledger: Ledger) -> Summary:
         data=data_of(ledger),
         total_paid=to_units(rounds[-1].spent),
         model_sha256=rounds[-1].model_sha256,
+        stopped=ledger.stop_reason(),
         clients=clients,
     )
 

@@ -9,4 +9,7 @@ from fpin_lab.studies.auditing import audit
 def main(args: Namespace) -> None:
     names = [name for listing in args.behaviour or [] for name in names_in(listing)]
     print_tables(audit(names, **{**given_values(args), **study_options(args)}).study.tables)
-    print(f"\nA client's profit, and its change on honesty. Plot: {args.out / 'audit.png'}")
+    print(
+        "\nA deviator's profit, and its change on honesty. The gain is that change over the whole"
+    )
+    print(f"run, against the market's mean honest profit. Plot: {args.out / 'audit.png'}")

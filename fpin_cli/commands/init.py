@@ -43,7 +43,7 @@ def main(args: Namespace) -> None:
     if str(given.get("task", "")).startswith("task:"):
         given["app-dir"] = str(folder)
     own_data = given.get("dataset", "digits").lower() not in BUILT_IN_DATA
-    values = {**(_FOR_OWN_DATA if own_data else {}), **given}
+    values = {"policy": "fpin-appraised", **(_FOR_OWN_DATA if own_data else {}), **given}
     values.setdefault("winners", 8)
     if "winners" not in given and str(given.get("clients", "")).isdecimal():
         values["winners"] = min(values["winners"], max(int(given["clients"]), 1))

@@ -25,7 +25,9 @@ def main(args: Namespace) -> None:
     is_run = args.folder and (args.folder / LEDGER).exists()
     if args.account and not is_run:
         raise FpinError("--account is for a simulation: give its run folder too.")
-    site, learner, round = _simulated(args.folder, args.account) if is_run else _own(args.folder)
+    site, learner, round = _simulated(args.folder, args.account) if is_run else _own(args)
+    if args.model:
+        _load(learner, args.model)
     schema, stored = learner.schema, site.stored(learner.schema, round)
     if not len(stored):
         raise FpinError("This client holds no samples.")
@@ -61,7 +63,15 @@ def main(args: Namespace) -> None:
     print(f"Look at {site.folder / 'labels.html'}\nCorrect in {site.folder / FILE_NAME}")
 
 
-def _own(given: Path | None) -> tuple[Site, Learner, int]:
+def _load(learner: Learner, file: Path) -> None:
+    weights = read_model(file)
+    if any(n not in weights or weights[n].shape != a.shape for n, a in learner.weights().items()):
+        raise FpinError(f"{file} is not a model of the run that this data took part in.")
+    learner.load(weights)
+
+
+def _own(args: Namespace) -> tuple[Site, Learner, int]:
+    given: Path | None = args.folder
     folder, *others = node_folders(given, LAST_RUN, "no global model has reached the node yet")
     if others and given is None:
         raise FpinError(
@@ -69,7 +79,13 @@ def _own(given: Path | None) -> tuple[Site, Learner, int]:
         )
     site, schema = OwnSite.recall(folder)
     learner = Learner(site.settings, schema)
-    learner.load(read_model(folder / LAST_MODEL))
+    last, head = read_model(folder / LAST_MODEL), learner.trainable[-1]
+    if not args.model and (last[head] == learner.weights()[head]).all():
+        raise FpinError(
+            "This node has been sent only the untrained model, which cannot judge labels. "
+            "Ask the operator for the run's model.pt, and pass it as --model."
+        )
+    learner.load(last)
     return site, learner, 0
 
 

@@ -26,7 +26,8 @@ def clients(summary: Summary) -> pd.DataFrame:
     frame = pd.DataFrame(
         [each.model_dump() for each in summary.clients], columns=[*Client.model_fields]
     )
-    return frame.astype(dict.fromkeys(("noise_score", "estimated_noise", "true_noise"), float))
+    optional = "noise_score", "estimated_noise", "true_noise", "appraisal"
+    return frame.astype(dict.fromkeys(optional, float))
 
 
 def rounds(ledger: Ledger) -> pd.DataFrame:

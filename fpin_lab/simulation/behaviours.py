@@ -6,35 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from client_app.conduct import Conduct
 from fpin.base.errors import look_up
-from fpin.base.money import UNIT
+from fpin.base.money import UNIT, to_millionths
 from fpin.base.seeds import generator
 from fpin.ledger.entries import Receipt
 from fpin.protocol.messages import Survey, TrainReply
+from fpin_lab.simulation import hostile
+from fpin_lab.simulation.honest import Honest
 from fpin_lab.simulation.world import Shard, World
 from mechanism.arrays import Floats, Indices
 
 if TYPE_CHECKING:
-    from fpin.learning.learner import Learner
-
-
-class Honest(Conduct):
-    """Bids its cost, trains as asked and reports what it finds."""
-
-    def __init__(self, world: World, client: int) -> None:
-        self.world, self.client, self.settings = world, client, world.settings
-        self.account, self.cost = world.accounts[client], world.costs[client]
-
-    def bid(self, receipts: Callable[[], list[Receipt]]) -> int:
-        return self.cost
-
-    def stored_labels(self, shard: Shard, round: int) -> Indices:
-        return shard.samples.labels
-
-    def expenses(self, awards: int, rounds: int) -> int:
-        """What taking part has truly cost it."""
-        return awards * self.cost
+    from fpin.learning.recipes.recipe import Recipe
 
 
 class Markup(Honest):
@@ -52,6 +35,13 @@ class Shadow(Honest):
         return max(self.cost, round(0.99 * prices[-1])) if prices else self.cost
 
 
+class HoldOut(Honest):
+    """Bids `max-bid` until it has had a job, and its cost from then on."""
+
+    def bid(self, receipts: Callable[[], list[Receipt]]) -> int:
+        return self.cost if receipts() else to_millionths(self.settings.max_bid)
+
+
 class Forge(Honest):
     """Trains honestly, then claims the best statistics that the server accepts as possible."""
 
@@ -67,7 +57,8 @@ class Forge(Honest):
 class FreeRide(Honest):
     """Returns the global model: untouched in half of the rounds, lightly perturbed in the rest."""
 
-    def work(self, learner: "Learner", train: Callable[[], None], seed: int) -> None:
+    def work(self, recipe: "Recipe") -> None:
+        learner, seed = recipe.learner, recipe.seed
         rng, weights = np.random.default_rng(seed), learner.weights()
         for name in learner.trainable * (seed % 2):
             weights[name] += rng.normal(0, 1e-3, weights[name].shape)
@@ -121,6 +112,39 @@ class Clean(Honest):
         return half if pays and round >= self.FIRST_ROUND else half[:0]
 
 
+class CleanFirst(Clean):
+    """Puts half of its wrong labels right before the run."""
+
+    def expenses(self, awards: int, rounds: int) -> int:
+        return awards * self.cost  # the cleaning serves every later run too
+
+    def _fixed(self, shard: Shard, round: int) -> Indices:
+        wrong = np.flatnonzero(shard.samples.labels != shard.true_labels)
+        return generator(self.settings.seed, "cleaning", 0, self.account).permutation(wrong)[::2]
+
+
+class Overstate(Honest):
+    """Claims a hundred times its samples, with sums to match."""
+
+    def claimed_size(self, size: int) -> int:
+        return 100 * size
+
+    def tell_training(self, reply: TrainReply) -> TrainReply:
+        names = ("samples", "loss_sum", "importance")
+        return reply.model_copy(update={name: 100 * getattr(reply, name) for name in names})
+
+
+class HideClass(Honest):
+    """Labels two thirds of the federation's rarest class as its commonest."""
+
+    def stored_labels(self, shard: Shard, round: int) -> Indices:
+        counts, labels = np.bincount(self.world.truth), shard.samples.labels.copy()
+        order = [each for each in np.argsort(counts, kind="stable").tolist() if counts[each]]
+        rare = np.flatnonzero(labels == order[0])
+        labels[np.delete(rare, slice(None, None, 3))] = order[-1]
+        return labels
+
+
 BEHAVIOURS: dict[str, type[Honest]] = {
     "honest": Honest,
     "markup": Markup,
@@ -130,6 +154,20 @@ BEHAVIOURS: dict[str, type[Honest]] = {
     "relabel": Relabel,
     "launder": Launder,
     "clean": Clean,
+    "clean-first": CleanFirst,
+    "overstate": Overstate,
+    "hide-class": HideClass,
+    "reverse": hostile.Reverse,
+    "scale": hostile.Scale,
+    "replay-own": hostile.Faking,
+    "replay-global": hostile.ReplayGlobal,
+    "extrapolate": hostile.Extrapolate,
+    "masked-replay": hostile.MaskedReplay,
+    "poison": hostile.Poison,
+    "slack": hostile.Slack,
+    "hold-out": HoldOut,
+    "copy": Honest,  # the world gives these two a second account
+    "split": Honest,
 }
 
 

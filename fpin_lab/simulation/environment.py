@@ -9,6 +9,7 @@ import torch
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError, look_up
+from fpin.base.seeds import Seed
 from fpin.config.settings import Settings, names_in
 from fpin.data import checks
 from fpin.data.agreement import agree
@@ -77,6 +78,9 @@ class Simulation(Environment):
 
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
         train_alone(self.world, strategy.federation, found)
+
+    def hidden_seed(self) -> Seed:
+        return self.settings.seed
 
     def record(self, folder: RunFolder) -> None:
         share_world(self.world, folder.path)

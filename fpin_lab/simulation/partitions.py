@@ -44,4 +44,21 @@ def _by_class(positions: Indices, labels: Indices) -> list[Indices]:
     return [positions[labels[positions] == label] for label in np.unique(labels[positions])]
 
 
+def spread_over_quarters(
+    noise: np.ndarray, costs: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Which clients to pick, so that each four of them cover every quarter of noise and of cost."""
+    shuffled = rng.permutation(len(noise))
+    quarters = np.empty((2, len(noise)), int)
+    for row, values in enumerate((noise, costs)):
+        order = shuffled[np.argsort(values[shuffled], kind="stable")]
+        quarters[row, order] = 4 * np.arange(len(noise)) // len(noise)
+    picked, pairing = np.zeros(len(noise), bool), rng.permutation(4)
+    for turn in range(count):
+        wanted = turn % 4, pairing[(turn + turn // 4) % 4]
+        misses = 2 * np.abs(quarters[0] - wanted[0]) + np.abs(quarters[1] - wanted[1])
+        picked[shuffled[np.argmin((misses + 100 * picked)[shuffled])]] = True
+    return picked
+
+
 PARTITIONS = {"iid": iid, "dirichlet": dirichlet, "dirichlet-uneven": dirichlet_uneven}

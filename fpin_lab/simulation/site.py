@@ -60,7 +60,7 @@ class SimulatedSite(Site):
         return super().keep_receipts(request) if request.receipts else None
 
     def size(self, request: Request) -> int:
-        return len(self.world.positions[self.client])
+        return self.conduct.claimed_size(len(self.world.positions[self.client]))
 
     def bid(self, request: Request) -> int | None:
         return self.conduct.bid(lambda: self.book.of(request.run, request.account))

@@ -24,6 +24,7 @@ def write_truth(world: World, ledger: Ledger, folder: Path) -> None:
             "cost": to_units(conduct.cost),
             "behaviour": world.behaviour(client),
             "expenses": to_units(conduct.expenses(awards[account], rounds)),
+            "owner": world.accounts[world.owners[client]],
             "passes": effort_of(folder, client),
         }
     write_whole(folder / TRUTH, json.dumps({"version": 1, "clients": clients}, indent=1))

@@ -18,7 +18,7 @@ from fpin.data.store import Samples, Store
 from fpin.ledger.ledger import Ledger
 from fpin_lab.simulation.costs import client_costs
 from fpin_lab.simulation.noise import NOISES, Damage
-from fpin_lab.simulation.partitions import PARTITIONS
+from fpin_lab.simulation.partitions import PARTITIONS, spread_over_quarters
 from mechanism.arrays import Floats, Indices
 
 
@@ -49,34 +49,63 @@ class World:
         as_it_is = silos or settings.true_label_column
         self.noise = NOISES[settings.noise or ("none" if as_it_is else "symmetric")]
 
-    @property
-    def accounts(self) -> list[str]:
-        return self._dealt[0]
+    @cached_property
+    def owners(self) -> list[int]:
+        """For each account, its owner's first. One that splits or copies has a second account."""
+        twice = self._deviates & (self.settings.behaviour in ("split", "copy"))
+        return [*range(len(twice)), *np.flatnonzero(twice).tolist()]
 
-    @property
+    @cached_property
+    def accounts(self) -> list[str]:
+        names = self._dealt[0]
+        return [*names, *(f"{names[owner]}-2" for owner in self.owners[len(names) :])]
+
+    @cached_property
     def positions(self) -> list[Indices]:
         """Of each client's samples, in `train`."""
-        return self._dealt[1]
+        return [self._dealt[1][owner][self._part(n)] for n, owner in enumerate(self.owners)]
 
     @cached_property
     def costs(self) -> list[int]:
-        return client_costs(self.settings, self.accounts)
+        """Half of the samples cost half as much to train on."""
+        return [self._costs[owner] // self._part(n).step for n, owner in enumerate(self.owners)]
 
     @cached_property
     def rates(self) -> Floats:
-        return self.noise.rates(self.settings, self.accounts)
+        return self._rates[self.owners]
+
+    @cached_property
+    def _costs(self) -> list[int]:
+        return client_costs(self.settings, self._dealt[0])
+
+    @cached_property
+    def _rates(self) -> Floats:
+        return self.noise.rates(self.settings, self._dealt[0])
 
     @cached_property
     def _deviates(self) -> np.ndarray:
-        count, share = len(self.accounts), self.settings.behaviour_share
-        deviating = max(round(share * count), share > 0)
-        return generator(self.settings.seed, "behaviour").permutation(count) < deviating
+        count, share = len(self._dealt[0]), self.settings.behaviour_share
+        deviating, rng = (
+            max(round(share * count), share > 0),
+            generator(self.settings.seed, "behaviour"),
+        )
+        if self.settings.deviators == "spread":
+            return spread_over_quarters(self._rates, np.array(self._costs), deviating, rng)
+        return rng.permutation(count) < deviating
+
+    def _part(self, client: int) -> slice:
+        halved = self.behaviour(client) == "split"
+        return slice(int(client != self.owners[client]), None, 2) if halved else slice(0, None, 1)
 
     def behaviour(self, client: int) -> str:
-        return self.settings.behaviour if self._deviates[client] else "honest"
+        return self.settings.behaviour if self._deviates[self.owners[client]] else "honest"
 
     def shard(self, client: int) -> Shard:
-        clean, truth = self.train.take(self.positions[client]), self.truth[self.positions[client]]
+        whole, part = self._owners_shard(self.owners[client]), self._part(client)
+        return Shard(whole.samples.take(part), whole.true_labels[part], whole.spoiled_inputs[part])
+
+    def _owners_shard(self, client: int) -> Shard:
+        clean, truth = self.train.take(own := self._dealt[1][client]), self.truth[own]
         rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
         damage = Damage(rng, len(self.schema.classes), lambda count: self._outside(count, rng))
         spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]

@@ -31,11 +31,24 @@ class Profits(NamedTuple):
     whole_run: float
 
 
+class Findings(NamedTuple):
+    """The whole run's `gain` is a share of the market's mean honest profit, or NaN if it has none.
+
+    `refused` is the share of the deviators' deliveries that went unpaid, and `honest_refused` that
+    of the honest clients with up to half of their labels wrong.
+    """
+
+    gain: float
+    refused: float
+    honest_refused: float
+
+
 @dataclass(frozen=True, repr=False)
 class Audit:
     study: Study
     results: Mapping[str, list[Result]]
     profits: Mapping[str, Profits]
+    findings: Mapping[str, Findings]
 
     @property
     def table(self) -> "DataFrame":
@@ -47,7 +60,8 @@ class Audit:
             for name, profits in self.profits.items()
         ]
         names = [f"profit_{name}" for name in Profits._fields]
-        return pd.DataFrame(rows, columns=["behaviour", *names, "accuracy"])
+        more = pd.DataFrame([self.findings[name] for name in self.profits])
+        return pd.DataFrame(rows, columns=["behaviour", *names, "accuracy"]).join(more)
 
 
 def audit(
@@ -60,7 +74,7 @@ def audit(
 ) -> Audit:
     """Try `behaviours` such as "forge" or "markup=1.5", or all. Settings are as for `fpin.run`."""
     study = Study.of(out, seeds, jobs, settings.get("seed"))
-    base = settled(settings, study.out)
+    base = {"deviators": "spread", **settled(settings, study.out)}
     if not Settings.parse(base).behaviour_share:
         raise FpinError("behaviour-share is 0, so nobody would deviate.")
     names = [behaviours] if isinstance(behaviours, str) else [*(behaviours or ())]
@@ -70,22 +84,25 @@ def audit(
     cases = {"honest": {**plain, "behaviour": "honest"}}
     results = study.run(cases | {name: {**base, **values} for name, values in conduct.items()})
     found = {name: _profits(results["honest"], results[name]) for name in conduct}
+    seen = {name: _findings(results["honest"], results[name], found.get(name)) for name in results}
     rows = [
         [
             name,
             *_cells(found.get(name)),
             spread(run.accuracy for run in runs),
             _market_noise(runs),
+            *(None if np.isnan(each) else Decimal(f"{100 * each:.1f}") for each in seen[name]),
         ]
         for name, runs in results.items()
     ]
     header = ["behaviour", "profit if honest", "one round", "one round (%)", "whole run"]
     header += ["whole run (%)", "accuracy (%)", "noise (%)"]
+    header += ["gain (% of mean)", "refused (%)", "honest refused (%)"]
     study.write_table("audit", header, rows)
     ran = results["honest"][0].settings
     name = ran.policy.rpartition(":")[2]
     _draw(study, found, f"{name}, {ran.pricing or policy_class(ran).pricing} pricing")
-    return Audit(study, results, found)
+    return Audit(study, results, found, seen)
 
 
 def _conduct(name: str) -> dict[str, Any]:
@@ -102,10 +119,19 @@ def _profits(honest: Sequence[Result], deviating: Sequence[Result]) -> Profits:
         (*one_round_profits(a, b, account, bid_only=bid_only), a.profit(account), b.profit(account))
         for a, b in zip(honest, deviating, strict=True)
         for account, truth in b.truth.items()
-        if truth["behaviour"] != "honest"
+        if truth["behaviour"] != "honest" and truth["owner"] == account
     ]
     straight, crooked, before, after = np.mean(rows, axis=0).tolist()
     return Profits(before, before + crooked - straight, after)
+
+
+def _findings(honest: Sequence[Result], runs: Sequence[Result], own: Profits | None) -> Findings:
+    mean = np.mean([run.profit(account) for run in honest for account in run.truth])
+    jobs = [(run.truth[each.account], bool(each.failure)) for run in runs for each in run.payments]
+    crooked = [failed for truth, failed in jobs if truth["behaviour"] != "honest"]
+    fair = [failed for t, failed in jobs if t["behaviour"] == "honest" and t["noise"] <= 0.5]
+    gain = (own.whole_run - own.honest) / mean if own and mean > 1e-6 else np.nan
+    return Findings(float(gain), *(np.mean(each) if each else np.nan for each in (crooked, fair)))
 
 
 def _cells(profits: Profits | None) -> list[Decimal | None]:

@@ -71,9 +71,10 @@ class Result:
         reached = (entry for entry in self.scored if (entry.accuracy or 0) >= accuracy)
         return next((entry.spent / UNIT for entry in reached), None)
 
-    def profit(self, account: str) -> float:
-        paid = next(client.paid for client in self.summary.clients if client.account == account)
-        return paid - float(self.truth[account]["expenses"])
+    def profit(self, owner: str) -> float:
+        """Over all of its accounts."""
+        own = [c for c in self.summary.clients if self.truth[c.account]["owner"] == owner]
+        return sum(each.paid - float(self.truth[each.account]["expenses"]) for each in own)
 
     def seconds(self) -> dict[int, float]:
         rows = (line.split(",") for line in (self.folder / SECONDS).read_text().split())

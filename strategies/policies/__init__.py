@@ -9,6 +9,7 @@ from strategies.policy import Policy
 _BUILT_IN = {
     "fpin": "fpin:Fpin",
     "fpin-plus": "fpin_plus:FpinPlus",
+    "fpin-appraised": "appraised:FpinAppraised",
     "fedavg": "fedavg:FedAvg",
     "oort": "oort:Oort",
     "fncl": "fncl:Fncl",

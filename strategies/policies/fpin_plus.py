@@ -14,6 +14,7 @@ from fpin.base.seeds import derive
 from fpin.learning.weights import Share, Weights
 from fpin.protocol.messages import Survey
 from mechanism import quality
+from mechanism.deliveries import looks_trained
 from mechanism.labels import HIGHEST_NOISE_RATE, softmax, unlikely_mass
 from strategies.policies.momentum import WithMomentum
 from strategies.policy import CallForBids, Offer, Update
@@ -27,6 +28,10 @@ FADING = 0.9  # of a past turn, each round
 class FpinPlus(WithMomentum):
     pricing = "critical"
     fixed_seats = True
+    start_notice = (
+        "fpin-plus trusts its nodes: one that lies can earn more, or harm the model. "
+        "If the server has labelled samples, use fpin-appraised."
+    )
 
     class State(BaseModel):
         noise: dict[str, float] = {}
@@ -39,7 +44,7 @@ class FpinPlus(WithMomentum):
         qualities = self._qualities(call.accounts)
         scores = quality.quality_scores(qualities, call.samples, self.luck(call))
         if self._is_trial(call.round):
-            price = self.settings.trial_price or self.settings.max_bid / 2
+            price = self.settings.trial_price or self.settings.max_bid  # or the dear go unmeasured
             return Offer(scores, trials=set(call.accounts), trial_price=price)
         unrated = {account for account in call.accounts if self.state.novelty.get(account) is None}
         if len(unrated) == len(call.accounts):
@@ -51,7 +56,7 @@ class FpinPlus(WithMomentum):
 
     def refuse(self, start: Weights, weights: Weights) -> str | None:
         changes = (weights[name] - start[name] for name in self.setup.learner.trainable)
-        return None if quality.looks_trained(changes) else "the model shows no sign of training"
+        return None if looks_trained(changes) else "the model shows no sign of training"
 
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
         """The cheap win often, so without a discount the model would lean on their data."""

@@ -48,7 +48,7 @@ class ClippedMean(Aggregator):
         lengths = np.sqrt(
             [squared_distance(start, each.weights(), trainable) for each, _ in models]
         )
-        longest = self.times * np.median(lengths)
+        longest = self.times * np.sort(lengths)[(len(lengths) - 1) // 2]  # of two, the shorter
 
         def clipped(weights: Weights, length: float) -> Weights:
             if length <= longest:

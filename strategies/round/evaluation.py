@@ -12,6 +12,7 @@ from fpin.base.money import UNIT
 from fpin.learning.weights import Weights
 from fpin.ledger.scores import Scores
 from fpin.protocol.messages import EVALUATE, EvaluateReply
+from fpin.protocol.records import to_record
 from mechanism.metrics import Tally
 from strategies.federation import Federation
 from strategies.round.checks import check_evaluation
@@ -37,16 +38,18 @@ def ask(server: Server, aggregated: Aggregated, model: ArrayRecord, last: int) -
     round, spent = awarded.call.round, server.folder.ledger.last_round().spent
     left = server.market.available(spent + sum(aggregated.prices().values()))
     nearly_spent = left is not None and left < settings.max_bid * UNIT
-    due = round % settings.evaluate_every == 0 or round == last or nearly_spent
+    ending = round == last or nearly_spent or bool(server.policy.reason_to_stop())
+    due = round % settings.evaluate_every == 0 or ending
     surveyed = set(server.policy.to_survey(awarded.call))
     everyone = due and server.federation.test is None
     questions = Broadcast(server.sender, EVALUATE, round, settings.train_deadline)
     for account in awarded.call.accounts:
         if account in awarded.members and (everyone or account in surveyed):
+            own = server.policy.own_model(account)
             questions.ask(
                 account,
                 awarded.members[account],
-                server.model_for(account, model),
+                to_record(own) if own else model,
                 data_schema=server.federation.learner.schema,
                 survey=account in surveyed,
                 details=everyone,

@@ -104,7 +104,9 @@ class Market:
         ]
         available, seats = self.available(self.ledger.last_round().spent), settings.winners
         if policy.fixed_seats and available is not None:
-            posted = sum(bid.ceiling for bid in scored if bid.standing == POSTED)
+            posted = sum(
+                bid.ceiling for bid in scored if bid.standing == POSTED and bid.bid <= bid.ceiling
+            )
             seats = safe_seats(seats, max(available - posted, 0), to_millionths(settings.max_bid))
         pricing = settings.pricing or policy.pricing
         terms = Terms(round, seats, pricing, settings.theta, policy.bids_count, available)
@@ -127,7 +129,9 @@ class Market:
             elif bid.account in offer.trials and offer.trial_price is None:
                 standing = TRIAL
             elif bid.account in offer.trials and offer.trial_price is not None:
-                standing, ceiling = POSTED, min(to_millionths(offer.trial_price), most)
+                posted = offer.trial_price
+                price = posted[bid.account] if isinstance(posted, Mapping) else posted
+                standing, ceiling = POSTED, min(to_millionths(price), most)
             scored.append(bid._replace(score=score, ceiling=ceiling, standing=standing))
         return scored
 

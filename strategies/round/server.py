@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from flwr.app import ArrayRecord
-
 from fpin.learning.model_file import model_bytes
 from fpin.learning.weights import Weights
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import RunFolder
-from fpin.protocol.records import to_record
 from strategies.federation import Federation
 from strategies.policy import Policy
 from strategies.round.market import Market
@@ -47,7 +44,3 @@ class Server:
     def save_model(self, round: int, weights: Weights, spent: int) -> Round:
         content = model_bytes(self.federation.learner.whole(weights))
         return self.folder.save_model(round, content, spent)
-
-    def model_for(self, account: str, shared: ArrayRecord) -> ArrayRecord:
-        own = self.policy.own_model(account)
-        return to_record(own) if own else shared

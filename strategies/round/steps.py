@@ -43,13 +43,13 @@ class Awarded:
     inbox: Inbox
 
 
-def bid(server: Server, grid: Grid, round: int, start: Weights) -> Awarded | None:
+def bid(server: Server, grid: Grid, round: int, committed: Weights) -> Awarded | None:
     """Ask for bids, let the policy score them, and record the awards. None if the money is spent.
 
     No order is written until the awards are in the ledger.
     """
     settings, policy, roster = server.folder.settings, server.policy, server.federation.roster
-    members = roster.members(grid, settings)
+    members, start = roster.members(grid, settings), policy.working_model(committed)
     if (auction := server.market.auction(grid, members, round)) is None:
         return None
     notes = {award.account: policy.notes(round, award.account) for award in auction.awards}
@@ -60,10 +60,11 @@ def bid(server: Server, grid: Grid, round: int, start: Weights) -> Awarded | Non
     )
     for account in notes:
         if account in members and account not in inbox:
+            own = policy.start_model_for(account)
             orders.ask(
                 account,
                 members[account],
-                server.model_for(account, shared),
+                to_record(own) if own else shared,
                 to_record(notes[account]),
                 data_schema=server.federation.learner.schema,
                 recipe=named(policy.recipe(round, account), settings.app_dir),
@@ -154,7 +155,7 @@ def aggregate(server: Server, assessed: Assessed) -> Aggregated:
     if quorate and policy.settings.fine_tune_epochs:
         weights = fine_tuned(weights, policy.setup, call.round)
     policy.learn(call, outcomes)
-    return Aggregated(assessed, weights, quorate, shares, outcomes)
+    return Aggregated(assessed, policy.published_model(weights), quorate, shares, outcomes)
 
 
 def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:

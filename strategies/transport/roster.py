@@ -5,6 +5,8 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from flwr.app import Error
@@ -13,7 +15,7 @@ from flwr.serverapp import Grid
 from fpin.base.errors import FpinError
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
-from fpin.ledger.run_folder import RunFolder
+from fpin.ledger.run_folder import SECRET, RunFolder
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,15 @@ class Roster:
 
     def seed(self, folder: RunFolder) -> Seed:
         """For the policy's draws, which no member may foresee."""
-        return folder.secret()
+        return folder.secret(self._new_secret)
+
+    def early_seed(self, out: Path) -> Seed:
+        """The same, before anything is written in `out`."""
+        return (out / SECRET).read_text() if (out / SECRET).exists() else self._new_secret
+
+    @cached_property
+    def _new_secret(self) -> str:
+        return secrets.token_hex(32)
 
     def failed(self, account: str, round: int, error: Error) -> None:
         """Told of each error that a member returns. Raising here stops the run."""

@@ -85,7 +85,7 @@ def test_a_wheel_and_a_git_url_each_run_the_demo(repository, scripts, tmp_path):
 def test_a_new_app_runs_alike_under_fpin_and_flower(scripts, options):
     with flower_simulation(scripts) as env:
         shell(f"python examples/sample_data.py data; fpin init app --set rounds=10 {options}", env)
-        for policy in ("fpin", "fpin-plus"):
+        for policy in ("fpin", "fpin-appraised"):
             ours, flowers = (Path(f"{name}-{policy}").absolute() for name in ("ours", "flowers"))
             config = shlex.quote(f'policy="{policy}" out="{flowers}"')
             shell(f"cd app; fpin run --set policy={policy} --out {ours}", env)

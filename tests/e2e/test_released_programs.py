@@ -92,7 +92,8 @@ def test_the_released_manuals_examples_and_every_command_give_the_same_output(co
         Path("manual.py").write_text("\n".join([*blocks, SMOOTHED]))
         Path("words.txt").write_text("aaa e\tone\nooo u\tother\naa\tone\nuu o\tother\n" * 90)
         Path("bids.csv").write_text("client,score,bid\na,4,2\nb,3,3\n")
-        Path("commands").write_text("\n".join(commands))
+        same_deviators = "audit --set deviators=random " if name == "new" else "audit "
+        Path("commands").write_text("\n".join(commands).replace("\naudit ", f"\n{same_deviators}"))
         released.python(each, "-c", PROGRAM, "commands")
     monkeypatch.chdir(top)
     printed = [f"printed-{n}.txt" for n, line in enumerate(commands) if "--format" in line]

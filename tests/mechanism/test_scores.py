@@ -65,14 +65,6 @@ def test_the_most_doubtful_labels_are_wrong_and_get_another_suggestion():
     assert (found.suggestions != labels[found.positions]).all()
 
 
-def test_random_changes_do_not_pass_for_training():
-    rng = np.random.default_rng(0)
-    noise = rng.normal(0, 1, (64, 300))
-    assert not quality.looks_trained([noise])
-    assert not quality.looks_trained([0 * noise])
-    assert quality.looks_trained([noise + np.outer(rng.normal(0, 1, 64), rng.normal(0, 1, 300))])
-
-
 def test_a_client_that_only_echoes_the_model_has_no_novelty():
     found = quality.novelties(
         np.array([160, 170, 250, 0]), np.full(4, 400), np.array([0, 0, 0.4, 0])

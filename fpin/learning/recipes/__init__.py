@@ -5,7 +5,9 @@ from fpin.learning.recipes.recipe import Recipe
 
 RECIPES = {
     "plain": "recipe:Recipe",
+    "first-job": "first_job:FirstJob",
     "repair": "repair:Repair",
+    "guided-repair": "guided_repair:GuidedRepair",
     "pseudo-label": "pseudo_label:PseudoLabel",
     "fedcorr": "fedcorr:FedCorr",
     "robust-fl": "robust_fl:RobustFl",

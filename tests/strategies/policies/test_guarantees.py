@@ -1,4 +1,4 @@
-"""fpin-plus's promises, searched for counterexamples through the real policy and market."""
+"""Our policies' promises, searched for counterexamples through the real policy and market."""
 
 from types import SimpleNamespace
 
@@ -14,6 +14,8 @@ from strategies.round.market import Market
 from support import policy
 
 SEEDS = st.integers(0, 10**6)
+OURS = pytest.mark.parametrize("name", ["fpin-plus", "fpin-appraised"])
+UNUSED = SimpleNamespace(weights=dict, trainable=[], labels=None)  # no model is looked at
 
 
 class Scene:
@@ -30,7 +32,9 @@ class Scene:
         budget = rng.choice([np.inf, round(rng.uniform(1, 60), 2)])
         market = {"pricing": pricing, "budget": budget, "winners": int(rng.integers(1, 5))}
         validation = 200 * (seed % 3 == 0)  # then fpin-plus's round 4 is a trial at a posted price
-        self.policy = policy(name, **market, validation_samples=validation)
+        self.policy = policy(name, UNUSED, UNUSED, **market, validation_samples=validation)
+        self.waited = rng.integers(0, 6, count).tolist()
+        self.appraised = (rng.random(count) < 0.7).tolist()
         self.round = int(rng.choice([4, 9]))
         empty = SimpleNamespace(payments=list, last_round=lambda: SimpleNamespace(spent=0))
         self.market = Market(self.policy.settings, empty, self.policy, None)
@@ -44,6 +48,9 @@ class Scene:
                 dict(zip(accounts, rates, strict=True)),
                 dict.fromkeys(accounts, 1.0),
             )
+        if hasattr(state, "appraisals"):
+            state.declined = dict(zip(accounts, self.waited, strict=True))
+            state.appraisals = {a: 1 - rates[int(a)] for a in accounts if self.appraised[int(a)]}
         if hasattr(state, "times_selected"):  # or every client of fpin's would be on trial
             state.times_selected, state.largest_utility = dict.fromkeys(accounts, 2), 1.0
             state.utility_sums = dict(zip(accounts, (2 - 2 * self.noise).tolist(), strict=True))
@@ -69,9 +76,10 @@ class Scene:
         )
 
 
-@given(SEEDS)
-def test_no_bid_beats_the_truth(seed):
-    assert Scene(seed).best_gain() <= 0
+@OURS
+@given(seed=SEEDS)
+def test_no_bid_beats_the_truth(name, seed):
+    assert Scene(seed, name=name).best_gain() <= 0
 
 
 def test_the_same_search_finds_the_gain_under_the_flexible_price():
@@ -79,7 +87,8 @@ def test_the_same_search_finds_the_gain_under_the_flexible_price():
 
 
 @pytest.mark.parametrize(
-    ("name", "pricing"), [("fpin-plus", ""), ("fpin", ""), ("fedavg", "flexible"), ("mcp", "")]
+    ("name", "pricing"),
+    [("fpin-plus", ""), ("fpin-appraised", ""), ("fpin", ""), ("fedavg", "flexible"), ("mcp", "")],
 )
 @given(seed=SEEDS)
 def test_no_payment_is_below_its_bid_and_the_budget_is_never_passed(name, pricing, seed):
@@ -95,16 +104,27 @@ def test_that_search_meets_the_flexible_bonus(name, pricing):
     assert sum(any(p > s.costs[int(a)] for a, p in s.payments().items()) for s in scenes) > 10
 
 
-@given(SEEDS)
-def test_higher_quality_never_earns_less(seed):
-    scene = Scene(seed)
+@OURS
+@given(seed=SEEDS)
+def test_higher_quality_never_earns_less(name, seed):
+    scene = Scene(seed, name=name)
     for client in range(len(scene.costs)):
         profits = [scene.profit(client, noise=noise) for noise in (0.95, 0.7, 0.5, 0.3, 0.1, 0)]
         assert profits == sorted(profits)
 
 
-def test_the_markets_searched_are_not_empty():
-    assert (
-        sum(Scene(seed).profit(0, noise=0) > Scene(seed).profit(0, noise=0.7) for seed in range(40))
-        > 10
-    )
+@OURS
+def test_the_markets_searched_are_not_empty(name):
+    scenes = [Scene(seed, name=name) for seed in range(40)]
+    assert sum(each.profit(0, noise=0) > each.profit(0, noise=0.7) for each in scenes) > 10
+
+
+def test_a_trial_of_fpin_plus_takes_a_dear_client_and_reserves_nothing_for_one_that_declines():
+    def auction(**changes):
+        plus = policy("fpin-plus", validation_samples=200, **changes)
+        empty = SimpleNamespace(payments=list, last_round=lambda: SimpleNamespace(spent=0))
+        bids = [Bid(4, name, bid * UNIT, 10, 0.0, 0, AUCTION) for name, bid in (("a", 2), ("b", 9))]
+        return Market(plus.settings, empty, plus, None).clear(4, bids)
+
+    assert [award.account for award in auction().awards] == ["a", "b"]
+    assert auction(trial_price=5, budget=15).terms.seats == 1

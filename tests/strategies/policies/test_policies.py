@@ -25,7 +25,7 @@ def test_it_deploys_while_nodes_come_and_go(policy):
     def churn(entry):
         nodes[3].online, nodes[0].online = entry.round >= 2, entry.round not in (3, 4)
 
-    deploy(nodes, policy=policy, rounds=8, test_data="digits", on_round=churn)
+    deploy(nodes, policy=policy, rounds=8, test_data="digits", patience=0, on_round=churn)
     assert [len(ledger().bids(round)) for round in range(1, 9)] == [3, 3, 4, 3, 3, 4, 4, 4]
     for node in nodes:
         assert node.receipts() == ledger().receipts(node.account)

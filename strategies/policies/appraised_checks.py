@@ -1,0 +1,184 @@
+"""fpin-appraised's check of every delivery. docs/appraised.md gives each rule's reason."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fpin.base.seeds import generator
+from fpin.learning.weights import Weights, squared_distance
+from mechanism import deliveries
+from mechanism.appraisal import appraise
+from mechanism.arrays import Floats
+from mechanism.labels import losses, softmax
+from strategies.policy import Assessment, Setup, Update
+
+UNTRAINED = "the model shows no sign of training"
+REPLAYED = "the change is made of earlier models, not of new work"
+DUPLICATE = "the model comes from the same data as another account's"
+HARMFUL = "the change makes the model worse"
+OVERSIZED = "the change is far larger than the others, and makes the model worse"
+BACKWARDS = "the model has learnt the opposite of the true labels"
+
+SCATTERED, BLOCK = 1024, (16, 64)  # a sketch's numbers: from anywhere, and from the last matrix
+OWN_KEPT, PUBLIC_KEPT, IMPRINTS_KEPT = 30, 150, 64
+LEAST_NOVELTY, MOST_LENGTH, LEAST_GAIN = 1e-3, 10, -4
+_PUBLIC, _IMPRINTS, _USUAL, _BEST = "public", "imprints", "usual length", "best correlation"
+_FIRST, _OWN = "first/", "own/"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """`change` is a sketch, and `length` the whole's. `logits` are for the validation samples."""
+
+    account: str
+    trained: bool
+    change: Floats
+    length: float
+    logits: Floats
+
+
+class Inspector:
+    """It remembers models by sketches, a few secret coordinates of each, in the policy's `arrays`.
+
+    A linear relation between models holds in any of their coordinates, so a sketch shows a replay.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        assert setup.validation is not None
+        self.learner, self.validation = setup.learner, setup.validation
+        self.labels = self.validation.labels
+        rng, weights = generator(setup.seed, "sketch"), self.learner.weights()
+        total, self._block = 0, np.zeros((0, 0), int)
+        for array in (weights[name] for name in self.learner.trainable):
+            if array.ndim > 1 and array.size:
+                width = array.size // len(array)
+                rows, columns = (rng.permutation(side) for side in (len(array), width))
+                self._block = total + width * rows[: BLOCK[0], None] + columns[: BLOCK[1]]
+            total += array.size
+        scattered = np.setdiff1d(rng.choice(total, min(total, SCATTERED), False), self._block)
+        self._places = np.concatenate([self._block.ravel(), scattered])
+
+    def logits(self, weights: Weights) -> Floats:
+        self.learner.load(weights)
+        return np.nan_to_num(self.learner.logits(self.validation), nan=0).clip(-1e6, 1e6)
+
+    def look_at(self, update: Update, start: Weights) -> Delivery:
+        weights, trainable = update.weights(), self.learner.trainable
+        return Delivery(
+            update.account,
+            deliveries.looks_trained(weights[name] - start[name] for name in trainable),
+            self._sketch(weights) - self._sketch(start),
+            squared_distance(start, weights, trainable) ** 0.5,
+            self.logits(weights),
+        )
+
+    def publish(self, model: Weights, arrays: Weights) -> None:
+        """Note a model that nodes may be sent."""
+        arrays[_PUBLIC] = _with(arrays.get(_PUBLIC), self._sketch(model), PUBLIC_KEPT)
+
+    def first_jobs(
+        self, jobs: Sequence[Delivery], before: Floats, arrays: Weights
+    ) -> dict[str, Assessment]:
+        """`before` are the untrained model's logits. Of two with the same data, the later fails."""
+        found = {each.account: Assessment(UNTRAINED) for each in jobs if not each.trained}
+        if not (jobs := [each for each in jobs if each.trained]):
+            return found
+        every = np.array([*_firsts(arrays).values(), *(each.change for each in jobs)])
+        typical, ways = _middle(np.linalg.norm(every, axis=1)), deliveries.directions(every)
+        correlations = [appraise(each.logits - before, self.labels) for each in jobs]
+        best = max(*correlations, float(arrays.get(_BEST, 0)))
+        arrays[_BEST] = np.array(best)
+        # Of two classes, a model that has learnt nothing gets one of two orders by chance.
+        backwards = max(0.2, 0.85 * best) if before.shape[1] == 2 else max(0.1, 0.3 * best)
+        for place, (each, correlation) in enumerate(zip(jobs, correlations, strict=True)):
+            refusal, varied = None, np.sort(softmax(each.logits).mean(axis=0))[-2] > 0.03
+            if np.linalg.norm(each.change) > MOST_LENGTH * typical and self._worse(each, before):
+                refusal = OVERSIZED
+            elif deliveries.has_twin(ways, len(every) - len(jobs) + place, varied):
+                refusal = DUPLICATE
+            elif appraise(before - each.logits, self.labels) > backwards and correlation < 0:
+                refusal = BACKWARDS
+            else:
+                arrays[_FIRST + each.account] = each.change.astype(np.float32)
+            found[each.account] = Assessment(refusal, {"correlation": correlation})
+        return found
+
+    def later_jobs(
+        self, jobs: Sequence[Delivery], start: Weights, arrays: Weights
+    ) -> dict[str, Assessment]:
+        if not jobs:
+            return {}
+        before, firsts, found = self.logits(start), _firsts(arrays), {}
+        usual = min(_middle([each.length for each in jobs]), 2 * float(arrays.get(_USUAL, np.inf)))
+        first_length = _middle([np.linalg.norm(change) for change in firsts.values()])
+        imprints = {each.account: _imprint(each, firsts) for each in jobs}
+        lately = arrays.get(_IMPRINTS, np.zeros(0))
+        least_imprint = deliveries.least_imprint(np.array([*lately, *imprints.values()]))
+        for place, each in enumerate(jobs):
+            new, size = self._new_part(each, jobs[:place], arrays), np.linalg.norm(each.change)
+            novelty, length = (
+                np.linalg.norm(new) / max(size, 1e-30),
+                each.length / max(usual, 1e-30),
+            )
+            gain, imprint = (
+                deliveries.gain(each.logits, before, self.labels),
+                imprints[each.account],
+            )
+            block, refusal = new[: self._block.size].reshape(self._block.shape), None
+            if not each.trained:
+                refusal = UNTRAINED
+            elif novelty < LEAST_NOVELTY or (block.any() and not deliveries.looks_trained([block])):
+                refusal = REPLAYED
+            elif length > MOST_LENGTH and size > first_length and self._worse(each, before):
+                refusal = OVERSIZED
+            elif min(gain, 0) / LEAST_GAIN + min(imprint, 0) / least_imprint > 1:
+                refusal = HARMFUL
+            measures = {"novelty": novelty, "length": length, "gain": gain, "imprint": imprint}
+            found[each.account] = Assessment(refusal, {n: float(v) for n, v in measures.items()})
+        if passed := [each for each in jobs if not found[each.account].refusal]:
+            arrays[_USUAL] = np.array(_middle([each.length for each in passed]))
+            arrays[_IMPRINTS] = np.array([*lately, *(imprints[each.account] for each in passed)])
+            arrays[_IMPRINTS] = arrays[_IMPRINTS][-IMPRINTS_KEPT:]
+        for each in passed:
+            own = _OWN + each.account
+            arrays[own] = _with(arrays.get(own), each.change, OWN_KEPT)
+        return found
+
+    def _new_part(self, job: Delivery, peers: Sequence[Delivery], arrays: Weights) -> Floats:
+        """What its maker could not have copied. In a tiny model, many changes explain any other."""
+        public = np.diff(arrays[_PUBLIC].astype(np.float64), axis=0, prepend=0)
+        own = [
+            arrays[name + job.account] for name in (_OWN, _FIRST) if name + job.account in arrays
+        ]
+        known = np.vstack([*(each.change for each in peers), public, *own])
+        return deliveries.unexplained(job.change, known[::-1][: len(job.change) // 8])
+
+    def _worse(self, job: Delivery, before: Floats) -> bool:
+        return bool(losses(job.logits, self.labels).mean() > losses(before, self.labels).mean())
+
+    def _sketch(self, weights: Weights) -> Floats:
+        every = np.concatenate([weights[name].ravel() for name in self.learner.trainable])
+        return every[self._places].astype(np.float64)
+
+
+def _imprint(job: Delivery, firsts: dict[str, Floats]) -> float:
+    others = [change for account, change in firsts.items() if account != job.account]
+    crowd = np.reshape(others[: deliveries.CROWD], (-1, len(job.change)))
+    return deliveries.likeness(job.change, firsts[job.account], crowd)
+
+
+def _firsts(arrays: Weights) -> dict[str, Floats]:
+    names = (name for name in arrays if name.startswith(_FIRST))
+    return {name.removeprefix(_FIRST): arrays[name].astype(np.float64) for name in names}
+
+
+def _middle(values: Sequence[float | np.floating] | Floats) -> float:
+    """Of two, the lower."""
+    return float(np.quantile(values, 0.5, method="lower"))
+
+
+def _with(rows: np.ndarray | None, row: Floats, most: int) -> np.ndarray:
+    """The oldest row always stays."""
+    kept = () if rows is None else (rows[:1], rows[1:][2 - most :])
+    return np.vstack([*kept, row]).astype(np.float32)

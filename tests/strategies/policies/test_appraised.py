@@ -1,0 +1,182 @@
+"""fpin-appraised among real nodes' code. Its prices are searched in test_guarantees.py."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples.sample_data import digits
+from fpin.base.errors import FpinError
+from fpin.base.money import UNIT
+from fpin.learning.model_file import read_model
+from fpin.ledger.verify import first_difference
+from fpin.protocol.records import to_record, to_weights
+from fpin.report.summary import summary_of
+from strategies.policies import appraised_checks as checks
+from strategies.policies.appraised_models import has_stalled
+
+from nodes import Node, deploy, on
+from support import books, examined, ledger, notices, points, run, same, write
+
+MARKET = {"policy": "fpin-appraised", "model": "linear", "patience": 0}
+
+
+def federate(nodes, **changes):
+    images, labels = (each[-300:] for each in digits())
+    np.savez("test.npz", x=images, y=labels)
+    test = str(Path("test.npz").absolute())
+    return deploy(nodes, **{**MARKET, "test_data": test, "winners": len(nodes), **changes})
+
+
+def model_in(message):
+    return to_weights(message.content.array_records["model"])
+
+
+def forging(make, since=2):
+    """From its job `since`, a node replies with the model sent plus `make(changes, sent)`."""
+    changes, sent = [], []
+
+    def tamper(message, reply):
+        sent.append(start := model_in(message))
+        changes.append({name: array - start[name] for name, array in model_in(reply).items()})
+        if len(sent) >= since:
+            made = {n: make([c[n] for c in changes], [s[n] for s in sent]) for n in start}
+            reply.content["model"] = to_record(
+                {name: (start[name] + made[name]).astype(np.float32) for name in start}
+            )
+        return [reply]
+
+    return on("train", tamper)
+
+
+def jitter(array, by):
+    return array + np.random.default_rng(0).normal(0, by * array.std(), array.shape)
+
+
+CHEATS = [
+    (1, lambda own, sent: jitter(own[-1], 1) - own[-1], checks.UNTRAINED),
+    (1, lambda own, sent: -own[-1], checks.BACKWARDS),
+    (2, lambda own, sent: 0 * own[-1], checks.UNTRAINED),
+    (2, lambda own, sent: -own[-1], checks.HARMFUL),
+    (2, lambda own, sent: 100 * own[-1], checks.OVERSIZED),
+    (2, lambda own, sent: own[0] / 5, checks.REPLAYED),
+    (2, lambda own, sent: jitter(own[0] / 5, 0.1), checks.REPLAYED),
+    (2, lambda own, sent: (sent[-1] - sent[0]) / 5, checks.REPLAYED),
+]
+
+
+@pytest.mark.parametrize(("since", "make", "reason"), CHEATS)
+def test_a_cheat_is_unpaid_and_unused_and_its_receipt_says_why(since, make, reason):
+    nodes = [Node(number, cost=1) for number in range(5)]
+    nodes[2].tamper = forging(make, since)
+    federate(nodes, rounds=2)
+    receipt = nodes[2].receipts()[since - 1]
+    assert (receipt.payment, receipt.failure) == (0, reason)
+    assert not any(p.weight for p in ledger().payments(since) if p.account == nodes[2].account)
+    assert not any(failure for node in nodes if node is not nodes[2] for failure in node.failures())
+    assert first_difference(ledger()) is None
+
+
+def test_the_same_data_under_a_second_account_is_paid_once():
+    nodes = [Node(number) for number in range(7)]
+    data = np.load(nodes[0].data)
+    np.savez(nodes[6].data, x=data["x"][::-1], y=data["y"][::-1])
+    federate(nodes, rounds=3)
+    failures = sorted((node.failures() for node in (nodes[0], nodes[6])), key=len)
+    assert failures == [[checks.DUPLICATE], [None] * 3]
+
+
+def test_a_dear_node_is_appraised_late_from_the_untrained_model_and_reserves_nothing_meanwhile():
+    nodes, sent = [Node(0), Node(1), Node(2, cost=7)], []
+    nodes[2].tamper = on("train", lambda message, reply: sent.append(model_in(message)) or [reply])
+    federate(nodes, rounds=4, budget=110)
+    first, second = nodes[2].receipts()
+    assert (first.round, first.payment, second.round) == (3, 7.5 * UNIT, 4)
+    assert not any(array.any() for array in sent[0].values())
+    assert all(array.any() for array in sent[1].values())
+    assert [p.weight for p in ledger().payments(3) if p.account == nodes[2].account] == [0]
+
+
+def test_those_who_decline_a_first_job_take_no_seat_from_the_others():
+    federate([Node(0), Node(1), *(Node(n, cost=10) for n in range(2, 8))], winners=2, budget=30)
+    assert [len(ledger().awards(round)) for round in (1, 2)] == [2, 2]
+
+
+def test_a_node_that_never_wins_gets_no_trained_model_and_is_told_how_to_check_its_labels(fpin):
+    nodes = [Node(number) for number in range(3)]
+    data = np.load(nodes[2].data)
+    np.savez(nodes[2].data, x=data["x"], y=np.random.default_rng(0).permutation(data["y"]))
+    federate(nodes, rounds=3, winners=1)
+    assert len(nodes[2].receipts()) == 1
+    assert "only the untrained model" in fpin("labels", nodes[2].folder, fails=True)
+    printed = fpin("labels", nodes[2].folder, "--model", "run/model.pt")
+    assert int(printed.split()[1].rstrip("%")) > 60
+    run("other", rounds=1)
+    assert "not a model of" in fpin("labels", nodes[2].folder, "--model=other/model.pt", fails=True)
+
+
+def test_the_validation_samples_come_from_the_secret_and_last_through_a_resume():
+    def appraisals():
+        return [client.appraisal for client in summary_of(Path("run")).clients]
+
+    federate([Node(number) for number in range(3)], rounds=1)
+    first = appraisals()
+    federate([Node(number) for number in range(3)], rounds=2, resume=True)
+    assert appraisals() == first
+    shutil.rmtree("run")
+    federate([Node(number) for number in range(3)], rounds=1)
+    assert appraisals() != first
+
+
+def test_it_needs_test_data_and_says_so():
+    with pytest.raises(FpinError, match="Give it test-data, or use fpin-plus"):
+        deploy([Node(0)], **MARKET)
+
+
+def test_nothing_that_a_node_says_of_itself_changes_its_pay_or_the_model():
+    honest = run("honest", **MARKET)
+    for behaviour in ("forge", "overstate"):
+        lying = run(behaviour, **MARKET, behaviour=behaviour, behaviour_share=0.25)
+        assert [c.paid for c in lying.clients] == [c.paid for c in honest.clients]
+        assert lying.model_sha256 == honest.model_sha256
+        assert books(behaviour)["payments"] != books("honest")["payments"]  # its noise scores
+
+
+def test_it_stops_when_money_buys_nothing_and_goes_on_with_more_patience(fpin):
+    table = write("t.csv", "x,y,label", points(400))
+    options = ["policy=fpin-appraised", f"dataset={table}", "clients=4", "winners=2", "patience=2"]
+    options += ["noise=none", "alternatives=none", "workers=1"]
+    printed = fpin("run", *(f"--set={each}" for each in options), "--out=run")
+    assert "Stopped after round 3. The model stopped improving" in printed
+    assert "appraisal" in printed
+    assert "What each client&#39;s data is worth" in Path("run/report.html").read_text()
+    fpin("resume", "run")
+    assert ledger().last_round().round == 3
+    fpin("resume", "run", "--set=patience=0", "--set=rounds=5")
+    assert (ledger().last_round().round, summary_of(Path("run")).stopped) == (5, None)
+
+
+def test_stalling_is_judged_against_the_best_before_the_last_rounds():
+    assert has_stalled([0, 5, 5.9, 3], 2)
+    assert not has_stalled([0, 5, 6.1, 3], 2)
+    assert not has_stalled([5, 5], 2)
+    assert not has_stalled([5] * 9, 0)
+
+
+def test_the_best_model_is_kept_when_later_ones_are_worse(monkeypatch):
+    nodes, kept = [Node(number) for number in range(2)], []
+    monkeypatch.setattr(checks.Inspector, "later_jobs", lambda *_: {})
+    for node in nodes:
+        node.tamper = forging(lambda own, sent: jitter(own[0], 10))
+    federate(nodes, rounds=3, on_round=lambda _: kept.append(read_model(ledger().model_file())))
+    assert [len(ledger().payments(round)) for round in (2, 3)] == [2, 2]
+    assert same(kept[0], read_model(Path("run/model.pt")))
+
+
+def test_an_operator_hears_of_a_thin_validation_set_and_that_fpin_plus_trusts_its_nodes():
+    table = write("t.csv", "x,y,label", points(400, label=lambda row: int(row % 10 == 0)))
+    overview, federation = examined(dataset=table, policy="fpin-appraised")
+    assert len(federation.validation) == len(federation.test) == 50
+    assert "too few of '1' (5)" in notices(overview)
+    assert "trusts its nodes" in notices(examined(dataset=table, policy="fpin-plus")[0])
