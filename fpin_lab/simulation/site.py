@@ -16,8 +16,9 @@ from fpin.data.schema import Schema
 from fpin.data.store import Samples
 from fpin.ledger.run_folder import NODES
 from fpin.protocol.messages import SIMULATION_FAILED, Request
-from fpin_lab.simulation.behaviours import Honest, behaviour_of
+from fpin_lab.simulation.behaviours import behaviour_of
 from fpin_lab.simulation.effort import note_effort
+from fpin_lab.simulation.honest import Honest
 from fpin_lab.simulation.world import world_for
 
 if TYPE_CHECKING:

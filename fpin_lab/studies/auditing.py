@@ -11,7 +11,8 @@ from fpin.base.errors import FpinError, look_up
 from fpin.config.settings import Settings
 from fpin.report.plots import BLUE, GREY, ORANGE
 from fpin_lab.api.given import Place, settled
-from fpin_lab.simulation.behaviours import BEHAVIOURS, Honest
+from fpin_lab.simulation.behaviours import BEHAVIOURS
+from fpin_lab.simulation.honest import Honest
 from fpin_lab.studies.replay import one_round_profits
 from fpin_lab.studies.result import Result, spread
 from fpin_lab.studies.study import Study
@@ -131,7 +132,9 @@ def _findings(honest: Sequence[Result], runs: Sequence[Result], own: Profits | N
     crooked = [failed for truth, failed in jobs if truth["behaviour"] != "honest"]
     fair = [failed for t, failed in jobs if t["behaviour"] == "honest" and t["noise"] <= 0.5]
     gain = (own.whole_run - own.honest) / mean if own and mean > 1e-6 else np.nan
-    return Findings(float(gain), *(np.mean(each) if each else np.nan for each in (crooked, fair)))
+    return Findings(
+        float(gain), *(sum(each) / len(each) if each else np.nan for each in (crooked, fair))
+    )
 
 
 def _cells(profits: Profits | None) -> list[Decimal | None]:

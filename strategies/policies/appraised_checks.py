@@ -116,15 +116,11 @@ class Inspector:
         lately = arrays.get(_IMPRINTS, np.zeros(0))
         least_imprint = deliveries.least_imprint(np.array([*lately, *imprints.values()]))
         for place, each in enumerate(jobs):
-            new, size = self._new_part(each, jobs[:place], arrays), np.linalg.norm(each.change)
-            novelty, length = (
-                np.linalg.norm(new) / max(size, 1e-30),
-                each.length / max(usual, 1e-30),
-            )
-            gain, imprint = (
-                deliveries.gain(each.logits, before, self.labels),
-                imprints[each.account],
-            )
+            new = self._new_part(each, jobs[:place], arrays)
+            size, imprint = float(np.linalg.norm(each.change)), imprints[each.account]
+            novelty = float(np.linalg.norm(new)) / max(size, 1e-30)
+            length = each.length / max(usual, 1e-30)
+            gain = deliveries.gain(each.logits, before, self.labels)
             block, refusal = new[: self._block.size].reshape(self._block.shape), None
             if not each.trained:
                 refusal = UNTRAINED
@@ -135,7 +131,7 @@ class Inspector:
             elif min(gain, 0) / LEAST_GAIN + min(imprint, 0) / least_imprint > 1:
                 refusal = HARMFUL
             measures = {"novelty": novelty, "length": length, "gain": gain, "imprint": imprint}
-            found[each.account] = Assessment(refusal, {n: float(v) for n, v in measures.items()})
+            found[each.account] = Assessment(refusal, measures)
         if passed := [each for each in jobs if not found[each.account].refusal]:
             arrays[_USUAL] = np.array(_middle([each.length for each in passed]))
             arrays[_IMPRINTS] = np.array([*lately, *(imprints[each.account] for each in passed)])
@@ -159,7 +155,7 @@ class Inspector:
 
     def _sketch(self, weights: Weights) -> Floats:
         every = np.concatenate([weights[name].ravel() for name in self.learner.trainable])
-        return every[self._places].astype(np.float64)
+        return np.asarray(every[self._places], np.float64)
 
 
 def _imprint(job: Delivery, firsts: dict[str, Floats]) -> float:
@@ -175,7 +171,7 @@ def _firsts(arrays: Weights) -> dict[str, Floats]:
 
 def _middle(values: Sequence[float | np.floating] | Floats) -> float:
     """Of two, the lower."""
-    return float(np.quantile(values, 0.5, method="lower"))
+    return float(np.sort(np.asarray(values))[(len(values) - 1) // 2])
 
 
 def _with(rows: np.ndarray | None, row: Floats, most: int) -> np.ndarray:
