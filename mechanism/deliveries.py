@@ -13,10 +13,10 @@ CROWD = 48  # other accounts' first changes, to tell what is common to all
 def looks_trained(changes: Iterable[np.ndarray]) -> bool:
     """Whether the changes to a model's parameters can have come from gradients.
 
-    A gradient's rows are related, if only because the classes' rows add up to zero. Independent
-    noise in an m × n matrix has unrelated rows, and John's statistic of sphericity is then about
-    χ² with m(m + 1)/2 − 1 degrees. A model with no matrix large enough to tell passes if it has
-    changed at all.
+    A gradient's rows are related. Independent noise in an m × n matrix has unrelated rows, and
+    John's statistic of sphericity is then about χ² with m(m + 1)/2 − 1 degrees. So nearly has a
+    well-fitted linear model, but its classes' rows add up to zero. A model with no matrix large
+    enough to tell passes if it has changed at all.
     """
     moved = [change for change in changes if change.any()]
     matrices = [each.reshape(len(each), -1) for each in moved if each.ndim > 1]
@@ -24,7 +24,15 @@ def looks_trained(changes: Iterable[np.ndarray]) -> bool:
     return any(map(_has_structure, sorted(telling, key=np.size))) if telling else bool(moved)
 
 
+def is_balanced(matrix: np.ndarray) -> bool:
+    """Whether its rows add up to zero, as the classes' do in the change to a last layer."""
+    sums = matrix.sum(axis=0)
+    return bool(sums.size >= 8 and np.linalg.norm(sums) < np.linalg.norm(matrix) / 20)
+
+
 def _has_structure(matrix: np.ndarray) -> bool:
+    if is_balanced(matrix):
+        return True
     wide = (matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T).astype(np.float64)
     (rows, columns), products = wide.shape, wide @ wide.T
     unevenness = rows * np.square(products).sum() / np.trace(products) ** 2 - 1

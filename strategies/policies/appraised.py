@@ -19,6 +19,7 @@ from mechanism.quality import QUALITY_POWER
 from strategies.policies.appraised_checks import (
     DUPLICATE,
     OVERSIZED,
+    REPLAYED,
     UNTRAINED,
     Delivery,
     Inspector,
@@ -31,6 +32,7 @@ from strategies.round.aggregators import ClippedMean
 PRICE_STEPS = 4  # rounds in which a declined first job's price rises to max-bid
 FADING = 0.9  # of a past turn, each round
 _CONFUSIONS = "confusions"
+_SAY_NOTHING = UNTRAINED, REPLAYED, OVERSIZED
 
 
 class FpinAppraised(WithMomentum):
@@ -160,7 +162,7 @@ class FpinAppraised(WithMomentum):
             return {}
         before, labels = self.inspector.logits(untrained), self.inspector.labels
         found = self.inspector.first_jobs(jobs, before, self.arrays)
-        jobs = [each for each in jobs if found[each.account].refusal not in (UNTRAINED, OVERSIZED)]
+        jobs = [each for each in jobs if found[each.account].refusal not in _SAY_NOTHING]
         for each in jobs:
             refusal, measures = found[each.account].refusal, found[each.account].measures
             value = 0.0 if refusal == DUPLICATE else measures["correlation"]

@@ -22,17 +22,21 @@ BACKWARDS = "the model has learnt the opposite of the true labels"
 
 SCATTERED, BLOCK = 1024, (16, 64)  # a sketch's numbers: from anywhere, and from the last matrix
 OWN_KEPT, PUBLIC_KEPT, IMPRINTS_KEPT = 30, 150, 64
-LEAST_NOVELTY, MOST_LENGTH, LEAST_GAIN = 1e-3, 10, -4
+LEAST_NOVELTY, LEAST_LENGTH, MOST_LENGTH, LEAST_GAIN = 1e-3, 1e-3, 10, -4
 _PUBLIC, _IMPRINTS, _USUAL, _BEST = "public", "imprints", "usual length", "best correlation"
 _FIRST, _OWN = "first/", "own/"
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """`change` is a sketch, and `length` the whole's. `logits` are for the validation samples."""
+    """`change` is a sketch, and `length` the whole's. `logits` are for the validation samples.
+
+    `balanced` says that the change to the last matrix has no independent noise in it.
+    """
 
     account: str
     trained: bool
+    balanced: bool
     change: Floats
     length: float
     logits: Floats
@@ -65,9 +69,11 @@ class Inspector:
 
     def look_at(self, update: Update, start: Weights) -> Delivery:
         weights, trainable = update.weights(), self.learner.trainable
+        last = [name for name in trainable if start[name].ndim > 1][-1:]
         return Delivery(
             update.account,
             deliveries.looks_trained(weights[name] - start[name] for name in trainable),
+            any(deliveries.is_balanced(weights[name] - start[name]) for name in last),
             self._sketch(weights) - self._sketch(start),
             squared_distance(start, weights, trainable) ** 0.5,
             self.logits(weights),
@@ -82,7 +88,11 @@ class Inspector:
     ) -> dict[str, Assessment]:
         """`before` are the untrained model's logits. Of two with the same data, the later fails."""
         found = {each.account: Assessment(UNTRAINED) for each in jobs if not each.trained}
-        if not (jobs := [each for each in jobs if each.trained]):
+        for each in (each for each in jobs if each.trained):  # a winner may have passed a model on
+            new = np.linalg.norm(self._new_part(each, (), arrays))
+            if new < LEAST_NOVELTY * np.linalg.norm(each.change):
+                found[each.account] = Assessment(REPLAYED)
+        if not (jobs := [each for each in jobs if each.account not in found]):
             return found
         every = np.array([*_firsts(arrays).values(), *(each.change for each in jobs)])
         typical, ways = _middle(np.linalg.norm(every, axis=1)), deliveries.directions(every)
@@ -122,9 +132,10 @@ class Inspector:
             length = each.length / max(usual, 1e-30)
             gain = deliveries.gain(each.logits, before, self.labels)
             block, refusal = new[: self._block.size].reshape(self._block.shape), None
-            if not each.trained:
+            masked = block.any() and not (each.balanced or deliveries.looks_trained([block]))
+            if not each.trained or length < LEAST_LENGTH:
                 refusal = UNTRAINED
-            elif novelty < LEAST_NOVELTY or (block.any() and not deliveries.looks_trained([block])):
+            elif novelty < LEAST_NOVELTY or masked:
                 refusal = REPLAYED
             elif length > MOST_LENGTH and size > first_length and self._worse(each, before):
                 refusal = OVERSIZED

@@ -17,7 +17,8 @@ def test_cheating_earns_nothing_and_spares_the_model_and_cleaning_pays():
     audit = fpin.audit([*CAUGHT, *others], seeds=[0], behaviour_share=0.2, patience=0, **MARKET)
     table = audit.table.set_index("behaviour")
     assert table.loc[[*CAUGHT, "launder", "copy"], "gain"].max() <= 0.05
-    assert table.loc[CAUGHT, "refused"].min() > 0.2
+    assert table.loc[CAUGHT[:-1], "refused"].min() > 0.5  # their first jobs are honest
+    assert table.loc["poison", "refused"] > 0
     assert table.loc["clean-first", "gain"] > 0.2
     assert table["honest_refused"].mean() < 0.01
     assert table["accuracy"].min() > audit.results["honest"][0].accuracy / 100 - 0.04

@@ -58,6 +58,7 @@ CHEATS = [
     (1, lambda own, sent: jitter(own[-1], 1) - own[-1], checks.UNTRAINED),
     (1, lambda own, sent: -own[-1], checks.BACKWARDS),
     (2, lambda own, sent: 0 * own[-1], checks.UNTRAINED),
+    (2, lambda own, sent: own[-1] / 5000, checks.UNTRAINED),
     (2, lambda own, sent: -own[-1], checks.HARMFUL),
     (2, lambda own, sent: 100 * own[-1], checks.OVERSIZED),
     (2, lambda own, sent: own[0] / 5, checks.REPLAYED),
@@ -76,6 +77,41 @@ def test_a_cheat_is_unpaid_and_unused_and_its_receipt_says_why(since, make, reas
     assert not any(p.weight for p in ledger().payments(since) if p.account == nodes[2].account)
     assert not any(failure for node in nodes if node is not nodes[2] for failure in node.failures())
     assert first_difference(ledger()) is None
+
+
+def test_a_first_model_that_fits_noisy_labels_well_is_still_paid():
+    nodes = [Node(number) for number in range(6)]
+    for number, node in enumerate(nodes):
+        data, rng = dict(np.load(node.data)), np.random.default_rng(number)
+        np.savez(
+            node.data,
+            x=data["x"],
+            y=np.where(rng.random(100) < 0.5, rng.permutation(data["y"]), data["y"]),
+        )
+    federate(nodes, rounds=1, learning_rate=0.1)
+    assert [node.failures() for node in nodes] == [[None]] * 6
+
+
+@pytest.mark.parametrize("classes", [10, 20])
+def test_honest_work_on_unrelated_features_is_not_taken_for_a_masked_replay(classes):
+    rng, labels = np.random.default_rng(0), np.arange(2000) % classes
+    inputs = rng.normal(size=(classes, 64))[labels] + 4 * rng.normal(size=(2000, 64))
+    np.savez("points.npz", x=inputs, y=labels)
+    summary = run(**MARKET, dataset="points.npz", samples_per_client=0, noise="none", rounds=6)
+    assert [client.failures for client in summary.clients] == [0] * 8
+
+
+def test_a_latecomer_cannot_pass_a_global_model_off_as_its_first():
+    nodes, seen = [Node(0), Node(1), Node(2, cost=7)], []
+    nodes[0].tamper = on("train", lambda message, reply: seen.append(message) or [reply])
+
+    def pass_on(message, reply):
+        reply.content["model"] = seen[1].content["model"]
+        return [reply]
+
+    nodes[2].tamper = on("train", pass_on)
+    federate(nodes, rounds=3)
+    assert nodes[2].failures() == [checks.REPLAYED]
 
 
 def test_the_same_data_under_a_second_account_is_paid_once():
