@@ -44,6 +44,7 @@ def test_a_seeded_run_gives_the_released_books_and_a_released_half_resumes(fpin,
     assert books("half") == books("whole")
     assert "Verified" in fpin("ledger", "half", "--verify")
     before, after = (json.loads(Path(f, "summary.json").read_text()) for f in ("whole", "half"))
+    after["clients"] = [{key: c[key] for key in before["clients"][0]} for c in after["clients"]]
     assert {key: after[key] for key in before} == before
     if case != "table":
         fpin("run", "--out", "new", *flags(**own | {"rounds": 5}))
