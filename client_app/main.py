@@ -1,5 +1,6 @@
 """The node's side of every message. Answering a bid loads neither torch nor data."""
 
+import time
 from collections.abc import Callable
 from functools import lru_cache
 from logging import WARNING
@@ -8,18 +9,12 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
+from client_app.faults import Fault
 from client_app.sites import OwnSite, Site
 from fpin.base.plugins import load_object
 from fpin.config.settings import Settings
 from fpin.data.summaries import disclosed
-from fpin.protocol.messages import (
-    BidReply,
-    Description,
-    Request,
-    Settlement,
-    pack,
-    request_in,
-)
+from fpin.protocol.messages import OVERDUE, BidReply, Description, Request, pack, request_in
 
 app = ClientApp()
 
@@ -34,6 +29,8 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
         try:
             request = request_in(message.content)
             kind = _site_class(request, context)
+            if request.due and time.time() > request.due:
+                raise Fault(OVERDUE, f"The server has stopped waiting, in round {request.round}.")
             site = kind.of(request, _settings(request.settings), context.node_config)
             return Message(answer(request, site, message.content), reply_to=message)
         except Exception as error:
@@ -58,6 +55,7 @@ def _site_class(request: Request, context: Context) -> type[Site]:
 @app.query("describe")
 @_guarded
 def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
+    site.check_willing(request)
     for finding in site.store.findings:
         log(WARNING, "%s", finding.text)
     manifest = disclosed(site.store)
@@ -72,27 +70,23 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
 @app.query("bid")
 @_guarded
 def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    held, size = site.keep_receipts(request), site.size(request)
-    reply = BidReply(
-        token=request.token,
-        round=request.round,
-        receipts_held=held,
-        bid=site.bid(request) if size else None,
-        samples=size,
-    )
-    return pack(reply)
+    held = site.acknowledge(request)
+    site.check_willing(request)
+    size = site.size(request)
+    return pack(BidReply(**dict(held), bid=site.bid(request) if size else None, samples=size))
 
 
 @app.query("settle")
 @_guarded
 def settle(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    held = site.keep_receipts(request)
-    return pack(Settlement(token=request.token, round=request.round, receipts_held=held))
+    return pack(site.acknowledge(request))
 
 
 @app.train()
 @_guarded
 def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
+    site.check_willing(request)
+    site.check_order(request)
     from client_app import work
 
     return work.train(request, site, content)
@@ -101,6 +95,7 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
 @app.evaluate()
 @_guarded
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
+    site.check_willing(request)
     from client_app import work
 
     return work.evaluate(request, site, content)

@@ -1,22 +1,35 @@
 """A node's receipts, on its disk: Flower forgets a node's state when the node restarts."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from fpin.base.errors import FpinError
 from fpin.ledger.entries import Receipt
+from fpin.ledger.log import Proof
+from fpin.ledger.signing import Checkpoint
 
 FILE_NAME = "receipts.sqlite"
-VERSION = 1
+VERSION = 2
 
-_TABLE = f"""
-CREATE TABLE IF NOT EXISTS receipts (
-    run TEXT, account TEXT, number INTEGER, round INTEGER NOT NULL, bid INTEGER NOT NULL,
-    payment INTEGER NOT NULL, failure TEXT, PRIMARY KEY (run, account, number));
-PRAGMA user_version = {VERSION};
-"""
+# Version 1 had the first alone. Its receipts stay unsigned until their server sends proof.
+_TABLES = {
+    "receipts": """(run TEXT, account TEXT, number INTEGER, round INTEGER NOT NULL,
+        bid INTEGER NOT NULL, payment INTEGER NOT NULL, failure TEXT,
+        PRIMARY KEY (run, account, number))""",
+    "checkpoints": """(run TEXT, size INTEGER, root TEXT NOT NULL, key TEXT NOT NULL,
+        signature TEXT NOT NULL, PRIMARY KEY (run, size))""",
+    "proofs": """(run TEXT, account TEXT, round INTEGER, book TEXT, size INTEGER NOT NULL,
+        entry TEXT NOT NULL, salt TEXT NOT NULL, path TEXT NOT NULL,
+        PRIMARY KEY (run, account, round, book))""",
+    "bids": """(run TEXT, round INTEGER, account TEXT NOT NULL, bid INTEGER,
+        PRIMARY KEY (run, round))""",
+    "conflicts": "(run TEXT PRIMARY KEY, cause TEXT NOT NULL, proofs TEXT NOT NULL)",
+}
 
 
 class ReceiptBook:
@@ -27,7 +40,7 @@ class ReceiptBook:
 
     def keep(self, run: str, account: str, receipts: Sequence[Receipt]) -> int:
         """Store `receipts` unless some before them are missing, and return how many are held."""
-        with self._open() as db:
+        with self.open(write=True) as db:
             query = "SELECT max(number) FROM receipts WHERE run = ? AND account = ?"
             held: int = db.execute(query, [run, account]).fetchone()[0] or 0
             for receipt in receipts:
@@ -37,25 +50,51 @@ class ReceiptBook:
         return held
 
     def of(self, run: str, account: str) -> list[Receipt]:
-        with self._open() as db:
+        with self.open() as db:
             query = "SELECT * FROM receipts WHERE run = ? AND account = ? ORDER BY number"
             return [Receipt(*row[2:]) for row in db.execute(query, [run, account])]
 
     def everything(self) -> list[tuple[str, str, Receipt]]:
         """(run, account, receipt), in the order received."""
-        with self._open() as db:
+        with self.open() as db:
             rows = db.execute("SELECT * FROM receipts ORDER BY rowid")
-            return [(row[0], row[1], Receipt(*row[2:])) for row in rows]
+            kept = [(row[0], row[1], Receipt(*row[2:])) for row in rows]
+        if not all(type(number) is int for *_, receipt in kept for number in receipt[:4]):
+            raise FpinError(f"{self.path} is damaged: a receipt has no whole number.")
+        return kept
+
+    def proven(self) -> set[tuple[str, str, int, int, str | None]]:
+        """(run, account, round, payment, failure) for each payment whose proof holds."""
+        query = """SELECT c.*, entry, salt, path FROM proofs JOIN checkpoints AS c USING (run, size)
+            WHERE book = 'payments'"""
+        found: set[Any] = set()
+        with self.open() as db:
+            for *signed, entry, salt, path in db.execute(query):
+                checkpoint, proof = Checkpoint(*signed), Proof(entry, salt, json.loads(path))
+                if checkpoint.is_signed and proof.leads_to(checkpoint):
+                    paid = itemgetter("account", "round", "amount", "failure")(proof.fields())
+                    found.add((checkpoint.run, *paid))
+        return found
 
     @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
+    def open(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction. Only a writer migrates the file; a reader sees empty new tables."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self.path, timeout=60)) as db:
+        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as db:
             db.execute(f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'}")
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise FpinError(f"{self.path} is from a newer fpin. Upgrade to read it.")
-            if not version:
-                db.executescript(_TABLE)
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with db:
+                version = db.execute("PRAGMA user_version").fetchone()[0]
+                if version > VERSION:
+                    raise FpinError(f"{self.path} is from a newer fpin. Upgrade to read it.")
+                if version < VERSION:
+                    _migrate(db, "main" if write else "temp")
                 yield db
+
+
+def _migrate(db: sqlite3.Connection, where: str) -> None:
+    there = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    for name, columns in _TABLES.items():
+        if name not in there:
+            db.execute(f"CREATE TABLE {where}.{name} {columns}")
+    db.execute(f"PRAGMA {where}.user_version = {VERSION}")

@@ -15,24 +15,29 @@ from flwr.common import log
 from client_app.conduct import Conduct
 from client_app.corrections import FILE_NAME as CORRECTIONS
 from client_app.corrections import corrected
+from client_app.faults import EXPECTED, Fault, blamed_on
 from client_app.node_config import NodeConfig
 from client_app.receipts import ReceiptBook
-from fpin.base.errors import FpinError
+from client_app.witness import Witness
 from fpin.base.files import write_whole
 from fpin.config.settings import Settings
 from fpin.data.checks import unknown_classes
-from fpin.data.findings import Problems
 from fpin.data.schema import Schema, class_places
 from fpin.data.sources import open_store
 from fpin.data.store import Samples, Store
 from fpin.data.summaries import named_classes
-from fpin.protocol.messages import NODE_FAILED, NOT_CLASSIFICATION, Request
+from fpin.protocol.messages import (
+    NODE_FAILED,
+    UNREADABLE_DATA,
+    WRONG_NODE_SETTINGS,
+    Acknowledgement,
+    Request,
+)
 
 if TYPE_CHECKING:
     from fpin.learning.learner import Learner
 
 LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
-EXPECTED = FpinError, OSError  # these need no traceback
 
 
 class Site(ABC):
@@ -52,8 +57,7 @@ class Site(ABC):
     def error_for(cls, error: Exception, doing: str) -> Error:
         """An exception's text may hold a private path or a cell, so it stays in the node's log."""
         log(ERROR, "%s failed: %s", doing, error, exc_info=not isinstance(error, EXPECTED))
-        measured = isinstance(error, Problems) and any(each.measured for each in error.findings)
-        return Error(NOT_CLASSIFICATION if measured else NODE_FAILED, "see the node's log")
+        return Error(error.code if isinstance(error, Fault) else NODE_FAILED, "see the node's log")
 
     @abstractmethod
     def size(self, request: Request) -> int:
@@ -74,6 +78,17 @@ class Site(ABC):
         if not (request.receipts or self.book.path.exists()):
             return 0
         return self.book.keep(request.run, request.account, request.receipts)
+
+    def acknowledge(self, request: Request) -> Acknowledgement:
+        """Keep what has come with `request`, and say what the node holds."""
+        held = self.keep_receipts(request)
+        return Acknowledgement(token=request.token, round=request.round, receipts_held=held)
+
+    def check_willing(self, request: Request) -> None:  # noqa: B027
+        """Called before any work, paid or not. It raises to refuse."""
+
+    def check_order(self, request: Request) -> None:  # noqa: B027
+        """The same, before training."""
 
     def ids(self, samples: Samples) -> list[str]:
         return self.store.ids(samples.rows)
@@ -114,22 +129,42 @@ class OwnSite(Site):
 
     @classmethod
     def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
-        return cls(NodeConfig.parse(config), settings, request.hold_out)
+        with blamed_on(WRONG_NODE_SETTINGS):
+            return cls(NodeConfig.parse(config), settings, request.hold_out)
 
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
-        return open_store(self.config.source, self.settings)
+        with blamed_on(UNREADABLE_DATA):
+            return open_store(self.config.source, self.settings)
+
+    def acknowledge(self, request: Request) -> Acknowledgement:
+        size = Witness(self.book, request).take()
+        if request.proofs and size != request.proofs.checkpoint.size:  # its receipts are unproven
+            request = request.model_copy(update={"receipts": []})
+        return super().acknowledge(request).model_copy(update={"log_size": size})
+
+    def check_willing(self, request: Request) -> None:
+        Witness(self.book, request).check_willing()
+
+    def check_order(self, request: Request) -> None:
+        if self.acknowledge(request).log_size:
+            Witness(self.book, request).check_award()
 
     def size(self, request: Request) -> int:
         return self.store.training_samples(request.classes, self.hold_out)
 
     def bid(self, request: Request) -> int | None:
-        return self.config.bid(request.round, self.size(request))
+        with blamed_on(WRONG_NODE_SETTINGS):
+            bid = self.config.bid(request.round, self.size(request))
+        if request.proofs:
+            Witness(self.book, request).note_bid(bid)
+        return bid
 
     def stored(self, schema: Schema, round: int) -> Samples:
         for finding in unknown_classes(self.store.source, self.store.manifest, schema, stop=False):
             log(WARNING, "%s", finding.text)
-        return self.store.split(schema, self.hold_out)[0]
+        with blamed_on(UNREADABLE_DATA):
+            return self.store.split(schema, self.hold_out)[0]
 
     def held_out(self, schema: Schema) -> Samples:
         return self.store.split(schema, self.hold_out)[1]

@@ -47,7 +47,9 @@ def _auction(command: ArgumentParser) -> None:
 def _ledger(command: ArgumentParser) -> None:
     _folder(command)
     _format(command)
-    command.add_argument("--verify", action="store_true", help="recompute every award and price")
+    command.add_argument(
+        "--verify", action="store_true", help="check every signature, price and file"
+    )
     command.add_argument("--account", help="one account's statement, failed awards included")
 
 
@@ -96,7 +98,35 @@ def _keys(command: ArgumentParser) -> None:
 def _earnings(command: ArgumentParser) -> None:
     state = "the node's state-dir or its data; by default, every node under ~/.fpin"
     command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
+    against = "hold them against the operator's books in this run folder; status 1 if they differ"
+    command.add_argument("--against", type=Path, metavar="RUN", help=against)
     _format(command)
+
+
+def _owed(command: ArgumentParser) -> None:
+    _runs(command)
+    command.add_argument("--from", dest="since", metavar="DATE", help="the first day, in UTC")
+    command.add_argument("--to", dest="until", metavar="DATE", help="the last day, in UTC")
+    statements = "also write a page to print for each owner, in this folder"
+    command.add_argument("--statements", type=Path, metavar="DIR", help=statements)
+    _format(command)
+
+
+def _settle(command: ArgumentParser) -> None:
+    _runs(command)
+    command.add_argument("--account", required=True, metavar="NAME", help="who was paid")
+    command.add_argument("--amount", required=True, metavar="X", help="what was sent")
+    reference = "the transfer's own; it is recorded only once for an account"
+    command.add_argument("--reference", required=True, metavar="TEXT", help=reference)
+    command.add_argument("--date", metavar="DATE", help="when it was sent; by default today")
+    key = "the operator's key, if it has moved since the run"
+    command.add_argument("--signing-key", type=Path, metavar="FILE", help=key)
+
+
+def _runs(command: ArgumentParser) -> None:
+    command.add_argument("folders", type=Path, nargs="+", metavar="RUN", help="run folders")
+    currency = "such as EUR, for runs whose settings name none"
+    command.add_argument("--currency", default="", metavar="CODE", help=currency)
 
 
 def _labels(command: ArgumentParser) -> None:
@@ -159,6 +189,8 @@ _COMMANDS = {
     "resume": ("Go on from a run's last committed round.", _resume),
     "auction": ("Select and price one round from a CSV file of bids.", _auction),
     "ledger": ("List a run's payments, or verify them.", _ledger),
+    "owed": ("Total what runs owe each owner, and write statements.", _owed),
+    "settle": ("Record that money was sent to an owner.", _settle),
     "report": ("Write a run's report.html again, even while it is going.", _folder),
     "predict": ("Apply a run's model to new files.", _predict),
     "export": ("Write a run's model as ONNX, for use without fpin.", _export),
@@ -167,6 +199,6 @@ _COMMANDS = {
     "audit": ("Measure what dishonest behaviours earn.", _audit),
     "init": ("Write a small Flower app for your own data and model.", _init),
     "keys": ("Make TLS certificates and node keys.", _keys),
-    "earnings": ("Show the receipts that a node has kept.", _earnings),
+    "earnings": ("Show a node's receipts, or check the operator's books by them.", _earnings),
     "labels": ("List the labels on a node that are most likely wrong.", _labels),
 }

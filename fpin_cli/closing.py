@@ -11,7 +11,7 @@ from fpin.report.alternatives import read_alternatives
 from fpin.report.summary import summary_of
 from fpin_cli.output import table
 
-MOST_ROWS = 100
+MOST_ROWS, MOST_ABSENT = 100, 20
 
 
 def print_data(data: DataSummary) -> None:
@@ -38,6 +38,10 @@ def closing_table(out: Path) -> str:
     lines = [table(list(shown), list(zip(*shown.values(), strict=True))), ""] if clients else []
     if crowded:
         lines += [f"These are the best paid; {out / SUMMARY} has all {len(summary.clients)}."]
+    if absences := summary.absences:
+        silent = [[each.label, len(each.rounds), each.cause] for each in absences[:MOST_ABSENT]]
+        more = [f"{out / SUMMARY} has all {len(absences)}."] * (len(absences) > MOST_ABSENT)
+        lines += [table(["no bid from", "rounds", "because"], silent), *more, ""]
     if summary.baseline.accuracy is not None:
         sides = {"the model": summary.metrics, "the commonest class": summary.baseline}
         rows = [[side, *map(each.shown, TITLES)] for side, each in sides.items()]

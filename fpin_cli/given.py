@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -40,3 +41,10 @@ def _app_here() -> Path | None:
     """So that `fpin run` and `flwr run .` agree inside an app's folder."""
     file = Path("pyproject.toml")
     return file if file.is_file() and app_config(read_toml(file)) else None
+
+
+def day_in(flag: str, text: str | None) -> date | None:
+    try:
+        return None if text is None else date.fromisoformat(text.strip())
+    except ValueError:
+        raise FpinError(f"{flag} {text!r} is not a date written like 2026-01-31.") from None

@@ -5,7 +5,9 @@ import io
 import os
 import sqlite3
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from fpin.base.errors import FpinError, printable
@@ -41,6 +43,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error}.", error, 2)
     except KeyboardInterrupt as error:
         return _fail("Interrupted.", error, 130)
+    except Exception as error:
+        if damage := _damage(args):
+            return _fail(damage, error, 2)
+        raise
+
+
+def _damage(args: Namespace) -> str | None:
+    """Books are not verified each time they are read, but a failure may be theirs."""
+    from fpin.ledger.ledger import Ledger
+    from fpin.ledger.verify import first_difference
+
+    given = vars(args)
+    for folder in filter(
+        None, [given.get("folder"), given.get("against"), *given.get("folders", ())]
+    ):
+        with suppress(FpinError, sqlite3.DatabaseError), Ledger.snapshot(folder) as ledger:
+            if difference := first_difference(ledger):
+                return f"The run in {folder} is wrong at {difference}."
+    return None
 
 
 def _fail(message: str, error: BaseException, status: int) -> int:

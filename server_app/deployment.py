@@ -14,12 +14,14 @@ from fpin.data.findings import Finding, refuse_problems
 from fpin.data.overview import Overview
 from fpin.data.schema import Manifest, Schema, class_places
 from fpin.learning.model_file import read_model
+from fpin.ledger.ledger import Ledger
 from fpin.protocol.messages import DESCRIBE, EVALUATE, Description
 from fpin.protocol.records import to_record
 from fpin.report.alternatives import Alternative, Alternatives
 from server_app.environment import Environment
 from strategies import PaidFederation
 from strategies.round.evaluation import reported_scores, usable_reports
+from strategies.round.market import DECLINED, described
 from strategies.transport.broadcast import Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Roster
@@ -82,6 +84,19 @@ class Deployment(Environment):
         if tests and self.up_to_date and not resumed:
             overview.splits["train"] = np.sum(list(overview.sites.values()), axis=0).tolist()
             overview.splits["test"] = np.sum(tests, axis=0).tolist()
+
+    def check_turnout(self, ledger: Ledger) -> None:
+        """A node that is connected but cannot work is not what `min-nodes` asked for."""
+        last, labels = ledger.last_round().round, ledger.labels()
+        able = {bid.account for round in range(1, last + 1) for bid in ledger.bids(round)}
+        able |= {each.account for each in ledger.absences() if each.cause == DECLINED}
+        unable = {each.account: each for each in ledger.absences() if each.account not in able}
+        if unable and len(able) < self.settings.min_nodes:
+            raise FpinError(
+                f"Only {len(able)} nodes ever answered a call for bids, but min-nodes is "
+                f"{self.settings.min_nodes}. These did not: {described(unable.values(), labels)}. "
+                f"The model and the books of the others are in {self.out}."
+            )
 
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
         """Those who have offered to. Each scores both models on the samples that it holds out."""

@@ -12,6 +12,7 @@ from fpin.config.settings import Settings
 from fpin.data.overview import Overview
 from fpin.data.schema import Manifest, Schema
 from fpin.data.store import Samples
+from fpin.ledger.ledger import Ledger
 from fpin.ledger.run_folder import RunFolder
 from fpin.report.alternatives import Alternatives
 from strategies import PaidFederation
@@ -60,3 +61,6 @@ class Environment(ABC):
 
     def record(self, folder: RunFolder) -> None:  # noqa: B027
         """Called before the first round and after the last, to add files to the folder."""
+
+    def check_turnout(self, ledger: Ledger) -> None:  # noqa: B027
+        """Called when all is written. It raises if too few holders took part."""

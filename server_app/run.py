@@ -17,9 +17,10 @@ from fpin.data.encoding.hub import pinned
 from fpin.data.findings import refuse_problems
 from fpin.data.schema import Schema
 from fpin.learning.model_file import read_model
+from fpin.ledger.endings import record_ending
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
-from fpin.ledger.run_folder import MODEL, check_change, hold, refuse_used
+from fpin.ledger.run_folder import MODEL, SUMMARY, check_change, hold, refuse_used
 from fpin.report.alternatives import read_alternatives
 from fpin.report.summary import write_summary
 from server_app.alone import validation_alone
@@ -59,11 +60,13 @@ def federation_run(
         holders.record(folder)
         write_whole(out / MODEL, folder.ledger.model_file().read_bytes())
         write_summary(out)
+        record_ending(folder.ledger, out / SUMMARY)
         if report:
             from fpin.report.run_report import write_report
 
             _weigh_alternatives(grid, holders, strategy)
             write_report(out)
+        holders.check_turnout(folder.ledger)
 
 
 def _federation(grid: Grid, holders: Environment, *, resume: bool) -> Federation:

@@ -17,6 +17,7 @@ from fpin.data.store import Samples
 from fpin.learning.learner import Learner
 from fpin.learning.recipes.recipe import Recipe
 from fpin.learning.weights import Share, Weights
+from fpin.ledger.entries import Rules
 from fpin.protocol.messages import Survey
 from mechanism.arrays import Floats
 from strategies.round.aggregators import Aggregator, WeightedMean
@@ -216,3 +217,7 @@ class Policy(ABC):
         arrays = dict(np.load(io.BytesIO(saved)))
         state = cls.State.model_validate_json(arrays.pop("state").tobytes())
         return state, {name.removeprefix("_"): array for name, array in arrays.items()}
+
+
+def rules_of(policy: Policy | type[Policy]) -> Rules:
+    return Rules(policy.pricing, bool(policy.bids_count), bool(policy.fixed_seats))

@@ -16,6 +16,7 @@ from fpin.ledger.run_folder import RunFolder
 from fpin.protocol.records import to_record, to_weights
 from strategies.federation import Federation
 from strategies.round import checks, evaluation, steps
+from strategies.round.market import described
 from strategies.round.server import Server
 
 MOST_ROUNDS_WITHOUT_QUORUM = 5  # in a row, before the run stops
@@ -133,8 +134,8 @@ class PaidFederation(Strategy):
 
     def settle(self, grid: Grid) -> None:
         """Give every connected node the receipts that it still lacks."""
-        members = self.federation.roster.connected(grid)
-        self.server.market.settle(grid, members, self.ledger.last_round().round)
+        members, round = self.federation.roster.connected(grid), self.ledger.last_round().round
+        self.server.market.handover.settle(grid, members, round, self.settings.bid_deadline)
 
     def summary(self) -> None:
         pricing = self.settings.pricing or self.policy.pricing
@@ -154,7 +155,9 @@ class PaidFederation(Strategy):
         opening = f"Stopped after round {number}: {count} in a row had too few usable models."
         payments = self.ledger.payments(number)
         if not (reasons := Counter(payment.failure for payment in payments if payment.failure)):
-            return f"{opening} Too few nodes bid within max-bid and their ceilings."
+            absent = described(self.ledger.absences(number), self.ledger.labels())
+            more = f" These did not bid: {absent}." * bool(absent)
+            return f"{opening} Too few nodes bid within max-bid and their ceilings.{more}"
         reason = reasons.most_common(1)[0][0]
         if reason in (checks.DIVERGED, checks.IMPOSSIBLE_LOSSES):
             return (

@@ -29,6 +29,7 @@ def _own_folder(tmp_path, monkeypatch):
     """Every test works in an empty folder, which is its home too."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("FLWR_HOME", raising=False)
 
 
 @pytest.fixture

@@ -64,11 +64,11 @@ class NodeGrid(LocalGrid):
         return replies
 
 
-def deploy(nodes, resume=False, report=False, on_round=lambda _: None, **changes):
-    grid = NodeGrid(nodes)
+def deploy(nodes, resume=False, report=False, on_round=lambda _: None, out="run", **changes):
+    grid = nodes if isinstance(nodes, NodeGrid) else NodeGrid(nodes)
     settings = small(**{"clients": 40, "bid_deadline": 0.01, "train_deadline": 0.01, **changes})
     with federation_run(
-        grid, settings, Path("run"), resume=resume, report=report, on_round=on_round
+        grid, settings, Path(out), resume=resume, report=report, on_round=on_round
     ) as s:
         s.start(grid)
     return grid

@@ -51,6 +51,8 @@ class MarketSettings(_Group):
     train_deadline: Positive = 3600.0
     bid_every: Count = 1
     max_samples: Annotated[int, Field(ge=1, le=10**9)] = 10_000_000
+    currency: str = ""
+    signing_key: str = ""
 
 
 class DataSettings(_Group):

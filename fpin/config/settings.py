@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError, field_validator, model_validator
 
+from fpin.base.currency import Currency
 from fpin.base.errors import FpinError, look_up, unknown
 from fpin.base.money import LARGEST_BUDGET
 from fpin.config.groups import (
@@ -23,7 +24,7 @@ from mechanism.pricing import PRICING_RULES
 
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10")
 
-_PATHS = ("data_dir", "weights", "costs", "app_dir")
+_PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key")
 DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed", "device"}
 _SINCE_0_1 = (
@@ -31,10 +32,12 @@ _SINCE_0_1 = (
     *("number_columns", "category_columns", "bad_files", "alternatives"),
     *("patience", "deviators"),
 )
+_SERVERS_OWN = {"currency", "signing_key"}
 # Changing any other setting would make a resumed run contradict its own past.
 CHANGEABLE = (
     *("rounds", "budget", "bid-deadline", "train-deadline", "min-nodes"),
     *("workers", "device", "data-dir", "app-dir", "encoder", "alternatives", "patience"),
+    "signing-key",
 )
 
 
@@ -67,6 +70,11 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) and ":" not in value else value
+
+    @field_validator("currency")
+    @classmethod
+    def _known_currency(cls, value: str) -> str:
+        return Currency.of(value).code
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -111,7 +119,7 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
         """As JSON. A node of fpin 0.1 refuses the newer keys, so those go only if they are set."""
         fields = type(self).model_fields
         unset = {name for name in _SINCE_0_1 if getattr(self, name) == fields[name].default}
-        return self.model_dump_json(exclude=unset)
+        return self.model_dump_json(exclude=unset | _SERVERS_OWN)
 
     def without_truth(self) -> Self:
         """What a policy may see: everything that describes the simulated clients is reset."""

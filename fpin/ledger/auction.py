@@ -7,10 +7,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fpin.base.money import UNIT
-from fpin.ledger.entries import AUCTION, POSTED, TRIAL, Award, Bid, Terms
-from mechanism import affordable, personal_thetas, rank
+from fpin.base.money import UNIT, to_millionths
+from fpin.config.groups import MarketSettings
+from fpin.ledger.entries import AUCTION, POSTED, TRIAL, Award, Bid, Rules, Terms
+from mechanism import affordable, personal_thetas, rank, safe_seats
 from mechanism.pricing import PRICING_RULES
+
+
+def terms_of(
+    round: int, settings: MarketSettings, rules: Rules, bids: Sequence[Bid], available: int | None
+) -> Terms:
+    seats = settings.winners
+    if rules.fixed_seats and available is not None:
+        posted = sum(b.ceiling for b in bids if b.standing == POSTED and b.bid <= b.ceiling)
+        seats = safe_seats(seats, max(available - posted, 0), to_millionths(settings.max_bid))
+    pricing = settings.pricing or rules.pricing
+    return Terms(round, seats, pricing, settings.theta, rules.bids_count, available)
 
 
 class Auction:

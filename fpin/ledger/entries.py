@@ -1,6 +1,6 @@
 """The ledger's rows. Amounts are in millionths."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # A bid's standing
 AUCTION = "auction"
@@ -10,6 +10,31 @@ UNRATED = "unrated"  # the policy cannot score it yet
 BENCHED = "benched"  # it has failed too often
 
 APPRAISAL = "appraisal"  # the measure that the summary and the report show for each client
+
+
+class Fact(NamedTuple):
+    """`value` is JSON."""
+
+    name: str
+    value: str
+
+
+class SettingsEntry(NamedTuple):
+    number: int
+    json: str
+
+
+class Account(NamedTuple):
+    account: str
+    label: str
+
+
+class Rules(NamedTuple):
+    """What a policy's class fixes of each auction. The `pricing` setting overrides the first."""
+
+    pricing: str
+    bids_count: bool
+    fixed_seats: bool
 
 
 class Terms(NamedTuple):
@@ -33,6 +58,14 @@ class Bid(NamedTuple):
     score: float
     ceiling: int
     standing: str
+
+
+class Absence(NamedTuple):
+    """Why a member has no bid in a round. The `cause` is in the server's words, never a node's."""
+
+    round: int
+    account: str
+    cause: str
 
 
 class Award(NamedTuple):
@@ -83,6 +116,27 @@ class Round(NamedTuple):
     loss: float | None = None
 
 
+class Ending(NamedTuple):
+    """The run stopped after `round`, and wrote its model and a summary with this digest."""
+
+    round: int
+    summary: str
+
+
+class Settlement(NamedTuple):
+    """Money sent to an owner, of which `amount` is for this run.
+
+    `parts` is JSON: the amount for each run that the transfer covers, by its ledger's identity.
+    """
+
+    account: str
+    reference: str
+    date: str
+    currency: str
+    amount: int
+    parts: str
+
+
 class Receipt(NamedTuple):
     """An account's `number`-th settled award, as its node keeps it."""
 
@@ -91,3 +145,30 @@ class Receipt(NamedTuple):
     bid: int
     payment: int
     failure: str | None
+
+
+class Book(NamedTuple):
+    """An entry's fields are named as its table's columns are. The first `key` of them find it.
+
+    They are also what is signed, so a new field needs a new book.
+    """
+
+    kind: Any
+    key: int
+
+
+BOOKS = {
+    "facts": Book(Fact, 1),
+    "settings": Book(SettingsEntry, 1),
+    "accounts": Book(Account, 1),
+    "auctions": Book(Terms, 1),
+    "bids": Book(Bid, 2),
+    "absences": Book(Absence, 2),
+    "awards": Book(Award, 2),
+    "payments": Book(Payment, 2),
+    "estimates": Book(Estimate, 2),
+    "measures": Book(Measure, 3),
+    "rounds": Book(Round, 1),
+    "endings": Book(Ending, 2),
+    "settlements": Book(Settlement, 2),
+}

@@ -1,45 +1,65 @@
 """Reading and appending to ledger.sqlite."""
 
+import copy
 import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fpin.base.errors import FpinError
 from fpin.config.settings import Settings
-from fpin.ledger.entries import Award, Bid, Estimate, Measure, Payment, Receipt, Round, Terms
+from fpin.ledger.entries import (
+    BOOKS,
+    Absence,
+    Account,
+    Award,
+    Bid,
+    Ending,
+    Estimate,
+    Fact,
+    Measure,
+    Payment,
+    Receipt,
+    Round,
+    Rules,
+    SettingsEntry,
+    Settlement,
+    Terms,
+)
+from fpin.ledger.log import Log, Proof, Row
 from fpin.ledger.migrations import MIGRATIONS, migrate, version_of
+from fpin.ledger.signing import Signer, usual_key_file
 
 FILE_NAME = "ledger.sqlite"
+KEY, KEY_FILE, UNSIGNED = "key", "key file", "unsigned up to round"  # facts
+_RULES = "rules at entry"
 
-Entry = TypeVar("Entry", Terms, Bid, Award, Payment, Estimate, Measure, Round)
-_TABLES = {
-    Terms: "auctions",
-    Bid: "bids",
-    Award: "awards",
-    Payment: "payments",
-    Estimate: "estimates",
-    Measure: "measures",
-    Round: "rounds",
-}
+Entry = TypeVar("Entry")
+_TABLES = {book.kind: name for name, book in BOOKS.items()}
 
 
 class Ledger:
+    """`version` is the file's. To write with a key that has moved, set `key_file` first."""
+
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        self.path = path
+        self.path, self.key_file, self._unsigned = path, "", list[Row]()
         try:
             address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
             self._db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=60)
             self._db.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
-            version = version_of(self._db)
-        except sqlite3.DatabaseError as error:
+            self.version = version = version_of(self._db)
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise FpinError(f"Cannot open {path}: {error}.") from None
         if version > MIGRATIONS[-1].version:
             raise FpinError(f"{path} has format {version}, from a newer fpin. Upgrade to read it.")
-        self.begun = version > 0
+
+    @property
+    def begun(self) -> bool:
+        return self.version > 0
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -50,16 +70,21 @@ class Ledger:
 
     @classmethod
     def snapshot(cls, folder: Path) -> Self:
-        """A copy in memory, so that a slow reader never holds up a server that is writing.
+        """A copy in memory, so that a slow reader never holds up a server that is writing."""
+        with cls.of(folder) as ledger:
+            return ledger.copy()
 
-        The copy is in the newest format. Only a server that goes on with a run migrates its file.
-        """
-        ledger, copy = cls.of(folder), sqlite3.connect(":memory:", isolation_level=None)
-        with ledger:
-            ledger._db.backup(copy)
-        ledger._db = copy
-        ledger.migrate()
-        return ledger
+    def copy(self) -> Self:
+        """It has the newest tables, and an old file stays as it is. Its log is then empty."""
+        other, memory = copy.copy(self), sqlite3.connect(":memory:", isolation_level=None)
+        try:
+            self._db.backup(memory)
+            other._db, other.version = memory, version_of(memory)
+            with other.transaction():
+                migrate(memory)
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            raise FpinError(f"{self.path} is damaged: {error}.") from None
+        return other
 
     def __enter__(self) -> Self:
         return self
@@ -67,47 +92,115 @@ class Ledger:
     def __exit__(self, *_: object) -> None:
         self._db.close()
 
+    @property
+    def log(self) -> Log:
+        return Log(self._db)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of the block's writes or none; its reads see one moment."""
+        """The block's reads see one moment."""
         self._db.execute("BEGIN")
         with self._db:
             yield
 
-    def migrate(self) -> None:
-        with self.transaction():
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All of the block's entries with their signed checkpoint, or none. Other writers wait."""
+        self._db.execute("BEGIN IMMEDIATE")
+        self._unsigned = []
+        with self._db:
+            yield
+            if self._unsigned:
+                self.log.append(self._unsigned, self.signer)
+        self.version, self._unsigned = version_of(self._db), []
+
+    @cached_property
+    def signer(self) -> Signer:
+        facts = self.facts()
+        if facts["simulated"]:
+            return Signer.seeded(facts["run"], self.settings().seed)
+        path = self.key_path
+        first_use = KEY not in facts and path == usual_key_file()
+        signer = Signer.from_file(facts["run"], path, may_create=first_use)
+        if facts.get(KEY, signer.key) != signer.key:
+            raise FpinError(
+                f"{path} is not the key that signed {self.path}. Name that one with signing-key."
+            )
+        return signer
+
+    @property
+    def key_path(self) -> Path:
+        if named := self.key_file or self.settings().signing_key:
+            return Path(named)
+        used = Path(self.facts().get(KEY_FILE, ""))
+        return used if used.is_file() else usual_key_file()
+
+    def upgrade(self) -> None:
+        """Bring the file to the newest format. Hold the folder's lock, or an old server may write.
+
+        Version 1 signed nothing, so its entries go into the log as they are found, and a fact says
+        where they end.
+        """
+        with self.writing():
+            unsigned = version_of(self._db) == 1
             migrate(self._db)
+            if unsigned:
+                self._unsigned += self.rows()
+                self._note(UNSIGNED, self.last_round().round)
+                self._note_key()
 
     def begin(self, settings: Settings, facts: Mapping[str, Any], start: Round) -> None:
-        with self.transaction():
+        with self.writing():
             migrate(self._db)
-            rows = [(name, json.dumps(value)) for name, value in facts.items()]
-            self._db.executemany("INSERT INTO facts (name, value) VALUES (?, ?)", rows)
-            self.record_settings(settings)
-            self._append(Round, [start])
-        self.begun = True
+            for name, value in facts.items():
+                self._note(name, value)
+            self._note_settings(settings)
+            self._note_key()
+            self.append([start])
 
     def record_settings(self, settings: Settings) -> None:
-        text = json.dumps(settings.model_dump())
-        self._db.execute("INSERT INTO settings (json) VALUES (?)", [text])
+        with self.writing():
+            self._note_settings(settings)
+
+    def record_fact(self, name: str, value: Any) -> None:
+        """Unless there is one of that name."""
+        with self.writing():
+            self._note(name, value)
 
     def record_stop(self, reason: str) -> None:
-        row = f"stop after round {self.last_round().round}", json.dumps(reason)
-        self._db.execute("INSERT OR IGNORE INTO facts (name, value) VALUES (?, ?)", row)
+        self.record_fact(f"stop after round {self.last_round().round}", reason)
+
+    def record_rules(self, rules: Rules) -> None:
+        """Those of the auctions to come. A user's policy may be edited between two of them."""
+        (latest,) = self._db.execute("SELECT coalesce(max(round), 0) FROM auctions").fetchone()
+        if self.rules(latest + 1) != rules:
+            self.record_fact(f"{_RULES} {len(self.log)}", [latest + 1, *rules])
+
+    def rules(self, round: int) -> Rules | None:
+        """Version 1 recorded none."""
+        query = "SELECT value FROM facts WHERE name LIKE ? ORDER BY length(name) DESC, name DESC"
+        found = (json.loads(value) for (value,) in self._db.execute(query, [f"{_RULES} %"]))
+        return next((Rules(*rules) for since, *rules in found if since <= round), None)
+
+    def unsigned_up_to(self) -> int | None:
+        """The last round that was committed in version 1, if the run began in it."""
+        return self.last_round().round if self.version < 2 else self.facts().get(UNSIGNED)
 
     def stop_reason(self) -> str | None:
         """The policy's, if it has stopped the run where it now stands."""
         return self.facts().get(f"stop after round {self.last_round().round}")
 
     def record_awards(
-        self, terms: Terms, bids: Sequence[Bid], awards: Sequence[Award], labels: Mapping[str, str]
+        self,
+        terms: Terms,
+        bids: Sequence[Bid],
+        awards: Sequence[Award],
+        labels: Mapping[str, str],
+        absences: Sequence[Absence] = (),
     ) -> None:
-        with self.transaction():
-            known = "INSERT OR IGNORE INTO accounts (account, label) VALUES (?, ?)"
-            self._db.executemany(known, labels.items())
-            self._append(Terms, [terms])
-            self._append(Bid, bids)
-            self._append(Award, awards)
+        with self.writing():
+            self.append((Account(*item) for item in sorted(labels.items())), unless_there=True)
+            self.append([terms, *bids, *absences, *awards])
 
     def commit_round(
         self,
@@ -118,13 +211,19 @@ class Ledger:
         measures: Sequence[Measure] = (),
     ) -> None:
         """Pay, and save the policy's state, in one step. Repeating it changes nothing."""
-        with self.transaction():
+        with self.writing():
             if self.last_round().round < round.round:
-                self._append(Payment, payments)
-                self._append(Estimate, estimates)
-                self._append(Measure, measures)
-                self._append(Round, [round])
-                self._db.execute("REPLACE INTO checkpoint (only, state) VALUES (1, ?)", [state])
+                self.append([*sorted(payments), *sorted(estimates), *sorted(measures), round])
+                self._db.execute("REPLACE INTO policy_state (only, state) VALUES (1, ?)", [state])
+
+    def append(self, entries: Iterable[Any], *, unless_there: bool = False) -> None:
+        """Call it while `writing`. Each is read back, so that what is signed is what is stored."""
+        for entry in entries:
+            book = _TABLES[kind := type(entry)]
+            columns = f"({', '.join(kind._fields)}) VALUES ({', '.join('?' * len(entry))})"
+            insert = f"INSERT INTO {book} {columns}{' ON CONFLICT DO NOTHING' * unless_there}"
+            if self._db.execute(insert, entry).rowcount:
+                self._unsigned.append(self._row(book, entry[: BOOKS[book].key]))
 
     def facts(self) -> dict[str, Any]:
         rows = self._db.execute("SELECT name, value FROM facts")
@@ -141,7 +240,8 @@ class Ledger:
         return dict(self._db.execute("SELECT account, label FROM accounts ORDER BY account"))
 
     def policy_state(self) -> bytes | None:
-        return next((state for (state,) in self._db.execute("SELECT state FROM checkpoint")), None)
+        rows = self._db.execute("SELECT state FROM policy_state")
+        return next((state for (state,) in rows), None)
 
     def rounds(self) -> list[Round]:
         return self._select(Round)
@@ -163,6 +263,9 @@ class Ledger:
     def bids(self, round: int) -> list[Bid]:
         return self._select(Bid, round)
 
+    def absences(self, round: int | None = None) -> list[Absence]:
+        return self._select(Absence, round)
+
     def awards(self, round: int | None = None) -> list[Award]:
         return self._select(Award, round)
 
@@ -171,6 +274,12 @@ class Ledger:
 
     def measures(self, round: int | None = None) -> list[Measure]:
         return self._select(Measure, round)
+
+    def endings(self) -> list[Ending]:
+        return self._select(Ending)
+
+    def settlements(self) -> list[Settlement]:
+        return self._select(Settlement)
 
     def latest_estimates(self) -> dict[str, float]:
         return {each.account: each.noise for each in self._select(Estimate)}
@@ -185,12 +294,43 @@ class Ledger:
         first = 1 if numbers is None else numbers.start
         return [Receipt(number, *row) for number, row in enumerate(reversed(rows), first)]
 
+    def proof(self, book: str, round: int, account: str, size: int) -> Proof:
+        """That an award or a payment is among the log's first `size` entries."""
+        return self.log.proof(self._row(book, (round, account)), size)
+
+    def rows(self) -> Iterator[Row]:
+        """Every entry of every book."""
+        for name, book in BOOKS.items():
+            yield from ((name, entry) for entry in self._select(book.kind))
+
+    def damage(self) -> Iterator[str]:
+        """What could make two queries disagree, such as an index that is not its table's."""
+        views = "SELECT name || ' is a view' FROM sqlite_master WHERE type = 'view'"
+        for query in ("PRAGMA integrity_check(1)", views):
+            found = (text for (text,) in self._db.execute(query) if text != "ok")
+            yield from (f"the file's structure: {text}" for text in found)
+
     def _select(self, kind: type[Entry], round: int | None = None) -> list[Entry]:
-        """An entry's fields are named as its table's columns are."""
         where, values = ("", []) if round is None else ("WHERE round = ?", [round])
-        query = f"SELECT {', '.join(kind._fields)} FROM {_TABLES[kind]} {where} ORDER BY 1, 2"
+        query = f"{_query(_TABLES[kind])} {where} ORDER BY 1, 2"
         return [kind(*row) for row in self._db.execute(query, values)]
 
-    def _append(self, kind: type[Entry], rows: Iterable[Entry]) -> None:
-        names, marks = ", ".join(kind._fields), ", ".join("?" * len(kind._fields))
-        self._db.executemany(f"INSERT INTO {_TABLES[kind]} ({names}) VALUES ({marks})", rows)
+    def _row(self, book: str, key: Sequence[Any]) -> Row:
+        where = " AND ".join(f"{name} = ?" for name in BOOKS[book].kind._fields[: len(key)])
+        return book, self._db.execute(f"{_query(book)} WHERE {where}", key).fetchone()
+
+    def _note(self, name: str, value: Any) -> None:
+        self.append([Fact(name, json.dumps(value))], unless_there=True)
+
+    def _note_settings(self, settings: Settings) -> None:
+        (count,) = self._db.execute("SELECT count(*) FROM settings").fetchone()
+        self.append([SettingsEntry(count + 1, json.dumps(settings.model_dump()))])
+
+    def _note_key(self) -> None:
+        self._note(KEY, self.signer.key)
+        if not self.facts()["simulated"]:
+            self._note(KEY_FILE, str(self.key_path))
+
+
+def _query(book: str) -> str:
+    return f"SELECT {', '.join(BOOKS[book].kind._fields)} FROM {book}"

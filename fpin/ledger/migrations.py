@@ -56,6 +56,28 @@ def _measures(db: sqlite3.Connection) -> None:
     _add_book(db, "measures", columns)
 
 
+_SIGNED = {
+    "absences": f"(round INTEGER, account TEXT, cause TEXT NOT NULL, {_BY_ROUND_AND_ACCOUNT}",
+    "endings": "(round INTEGER, summary TEXT, PRIMARY KEY (round, summary)) WITHOUT ROWID",
+    "settlements": """(account TEXT, reference TEXT, date TEXT NOT NULL, currency TEXT NOT NULL,
+        amount INTEGER NOT NULL CHECK (amount > 0), parts TEXT NOT NULL,
+        PRIMARY KEY (account, reference)) WITHOUT ROWID""",
+    "log": """(place INTEGER PRIMARY KEY, book TEXT NOT NULL, key TEXT NOT NULL,
+        salt BLOB NOT NULL, hashes BLOB NOT NULL)""",
+    "checkpoints": """(run TEXT NOT NULL, size INTEGER PRIMARY KEY, root TEXT NOT NULL,
+        key TEXT NOT NULL, signature TEXT NOT NULL)""",
+    "times": "(size INTEGER PRIMARY KEY, time TEXT NOT NULL, signature TEXT NOT NULL)",
+}
+
+
+def _signed_log(db: sqlite3.Connection) -> None:
+    """It leaves the log empty. `Ledger.upgrade` enters the past, as that needs the key."""
+    for name, columns in _SIGNED.items():
+        _add_book(db, name, columns)
+    db.execute("CREATE INDEX log_by_key ON log (book, key) WHERE book IN ('awards', 'payments')")
+    db.execute("ALTER TABLE checkpoint RENAME TO policy_state")
+
+
 class Migration(NamedTuple):
     """It leads to `version`. One that keeps the version is due while the `table` is missing."""
 
@@ -64,7 +86,7 @@ class Migration(NamedTuple):
     table: str = ""
 
 
-MIGRATIONS = [Migration(1, _books), Migration(1, _measures, "measures")]
+MIGRATIONS = [Migration(1, _books), Migration(1, _measures, "measures"), Migration(2, _signed_log)]
 
 
 def version_of(db: sqlite3.Connection) -> int:

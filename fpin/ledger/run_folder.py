@@ -3,6 +3,7 @@
 import hashlib
 import math
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,16 +16,18 @@ from fpin.base.files import refuse_file, write_whole
 from fpin.base.money import show, to_millionths
 from fpin.config.settings import CHANGEABLE, Settings
 from fpin.config.settings_file import read_toml, to_toml
+from fpin.ledger.endings import CHECKPOINT, write_checkpoint
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.ledger.scores import FILE_NAME as SCORES
+from fpin.ledger.signatures import refuse_altered
 
 SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "summary.json"
 MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
 ALTERNATIVES, CLASSES = "alternatives.json", "classes"
 _OURS = (
     *(SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES, SCORES),
-    ALTERNATIVES,
+    *(ALTERNATIVES, CHECKPOINT),
 )
 
 
@@ -72,11 +75,7 @@ def settings_to_resume(path: Path, changes: Mapping[str, Any]) -> Settings:
 
 
 @contextmanager
-def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[RunFolder]:
-    """Lock `path` for a new run, or for going on with the one that is there."""
-    if not resume:
-        refuse_used(path)
-    path.mkdir(parents=True, exist_ok=True)
+def locked(path: Path) -> Iterator[None]:
     lock = FileLock(path / ".lock")
     try:
         lock.acquire(timeout=1)
@@ -86,6 +85,18 @@ def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[Ru
             "after a SuperLink dies, its ServerApp can live on for a minute."
         ) from None
     try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[RunFolder]:
+    """Lock `path` for a new run, or for going on with the one that is there."""
+    if not resume:
+        refuse_used(path)
+    path.mkdir(parents=True, exist_ok=True)
+    with locked(path):
         if not resume:
             refuse_used(path)
             write_whole(path / SETTINGS, to_toml(settings))
@@ -93,21 +104,27 @@ def hold(path: Path, settings: Settings, *, resume: bool = False) -> Iterator[Ru
             draft.unlink()
         with Ledger(path / FILE_NAME, create=True) as ledger:
             if ledger.begun:
-                ledger.migrate()
-            if ledger.begun and settings != ledger.settings():
-                check_change(ledger, settings)
-                ledger.record_settings(settings)
+                _go_on(ledger, settings)
             if resume:
                 write_whole(path / SETTINGS, to_toml(settings))
             try:
                 yield RunFolder(path, settings, ledger)
             except FpinError:
                 if not (resume or ledger.begun):  # the settings were refused: there is no run
+                    shutil.rmtree(path / MODELS, ignore_errors=True)
                     for name in (FILE_NAME, SECRET, SETTINGS):
                         (path / name).unlink(missing_ok=True)
                 raise
-    finally:
-        lock.release()
+
+
+def _go_on(ledger: Ledger, settings: Settings) -> None:
+    ledger.key_file = settings.signing_key
+    refuse_altered(ledger)
+    check_change(ledger, settings)
+    ledger.upgrade()
+    write_checkpoint(ledger)  # without the key, this stops the run before any node has worked
+    if settings != ledger.settings():
+        ledger.record_settings(settings)
 
 
 def check_change(ledger: Ledger, settings: Settings) -> None:

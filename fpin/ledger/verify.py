@@ -1,85 +1,99 @@
-"""Recomputing a ledger from its own bids and scores."""
+"""Checking a run: its books' signatures, then their rules, then the files beside them."""
 
+import hashlib
+import json
+from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
+from pathlib import Path
+from typing import Any
 
 from fpin.base.errors import FpinError
-from fpin.base.money import UNIT, show
-from fpin.ledger.auction import Auction
-from fpin.ledger.entries import Award, Terms
+from fpin.base.money import to_units
+from fpin.config.settings import CHANGEABLE
+from fpin.ledger import rules
+from fpin.ledger.endings import CHECKPOINT, summary_digest
 from fpin.ledger.ledger import Ledger
+from fpin.ledger.run_folder import MODEL, SETTINGS, SUMMARY, settings_to_resume
+from fpin.ledger.signatures import first_altered, first_of
 
 
-def first_difference(ledger: Ledger) -> str | None:
-    """The first entry that is not what the rules give, or None if the books are right."""
-    return next(_differences(ledger), None)
+def first_difference(ledger: Ledger, known: rules.Known = lambda _: None) -> str | None:
+    """The first thing that is wrong, or None. A policy's rules are as recorded, unless `known`."""
+    return first_in_books(ledger, known) or first_of(_files(ledger.path.parent))
 
 
-def _differences(ledger: Ledger) -> Iterator[str]:
-    budgets = {settings.budget for settings in ledger.settings_history()}
-    rounds = {entry.round: entry for entry in ledger.rounds()}
-    last, spent = ledger.last_round(), 0
-    for number in range(1, last.round + 2):
-        terms = ledger.terms(number)
-        if number <= last.round and (terms is None or number not in rounds):
-            yield f"round {number}: its record is missing"
-        if terms is None:
-            break
-        if not _within(terms, spent, budgets):
-            yield f"round {number}: the money available does not follow from the budget"
-        auction = Auction(terms, ledger.bids(number))
-        yield from _wrong_awards(auction, ledger.awards(number))
-        if number <= last.round:
-            yield from _wrong_payments(auction, ledger)
-            spent += sum(payment.amount for payment in ledger.payments(number))
-            if spent != rounds[number].spent:
-                yield f"round {number}: its total should be {show(spent)}"
-    for payment in ledger.payments():
-        if not 1 <= payment.round <= last.round:
-            yield f"round {payment.round}, {payment.account}: paid in a round never committed"
-    with Ledger.of(ledger.path.parent) as live, live.transaction():  # it may have moved on
+def first_in_books(ledger: Ledger, known: rules.Known = lambda _: None) -> str | None:
+    """The same, for a ledger that has come without its folder."""
+    return first_altered(ledger) or first_of(rules.differences(ledger, known))
+
+
+def _files(folder: Path) -> Iterator[str]:
+    """A running server cannot commit while this reads, so the files belong to one moment."""
+    with Ledger.of(folder) as live, live.transaction():
         last = live.last_round()
+        with live.copy() as ledger:
+            found = [*_ending(ledger, folder), *_settings(ledger, folder)]
         try:
             live.model_file()
-            return
         except FpinError:
             wrong = f"{last.model} is missing, or not the model that was committed"
-    yield f"round {last.round}: {wrong}"
+            found.append(f"round {last.round}: {wrong}")
+    yield from found
 
 
-def _within(terms: Terms, spent: int, budgets: set[float]) -> bool:
-    if terms.available is None:
-        return float("inf") in budgets
-    return any(abs(budget * UNIT - (terms.available + spent)) < 1 for budget in budgets)
+def _settings(ledger: Ledger, folder: Path) -> Iterator[str]:
+    saved, recorded = settings_to_resume(folder, {}).model_dump(), ledger.settings().model_dump()
+    for key, value in saved.items():
+        if key not in CHANGEABLE and value != recorded[key]:
+            yield f"{SETTINGS}: {key} is {value!r}, but the books have {recorded[key]!r}"
 
 
-def _wrong_awards(auction: Auction, recorded: list[Award]) -> Iterator[str]:
-    def words(award: Award | None) -> str:
-        if award is None:
-            return "no award"
-        return f"an award for a bid of {show(award.bid)} that reserves {show(award.reserved)}"
+def _ending(ledger: Ledger, folder: Path) -> Iterator[str]:
+    """The model, the summary and the ending are written in turn, so each may be behind the last."""
+    if len(ledger.log.checkpoints()) > 1 and not (folder / CHECKPOINT).exists():
+        yield f"{CHECKPOINT}: it is missing, so the log may have been cut back"
+    ended = max((each.round for each in ledger.endings()), default=-1)
+    if (folder / SUMMARY).exists():
+        try:
+            summary = json.loads((folder / SUMMARY).read_bytes())
+            yield from _summary(ledger, summary, ended)
+            ended = summary["rounds"]
+        except (ValueError, LookupError, TypeError):
+            yield f"{SUMMARY}: it is damaged"
+    elif ended >= 0:
+        yield f"{SUMMARY}: it is missing"
+    if (folder / MODEL).exists():
+        digest = hashlib.sha256((folder / MODEL).read_bytes()).hexdigest()
+        if not any(each.model_sha256 == digest for each in ledger.rounds() if each.round >= ended):
+            yield f"{MODEL}: it is not the model of round {max(ended, 0)}, or of a later one"
+    elif ended >= 0:
+        yield f"{MODEL}: it is missing"
 
-    found, due = ({award.account: award for award in each} for each in (recorded, auction.awards))
-    for account in sorted(found.keys() | due.keys()):
-        if found.get(account) != due.get(account):
-            yield (
-                f"round {auction.terms.round}, {account}: the ledger has "
-                f"{words(found.get(account))}, but the bids give {words(due.get(account))}"
-            )
+
+def _summary(ledger: Ledger, summary: dict[str, Any], ended: int) -> Iterator[str]:
+    rounds, number = ledger.rounds(), summary["rounds"]
+    if not max(ended, 0) <= number <= rounds[-1].round:
+        yield f"{SUMMARY}: it is of round {number}, but the books end with round {rounds[-1].round}"
+        return
+    rounds = [each for each in rounds if each.round <= number]
+    accuracy = next((each.accuracy for each in rounds[::-1] if each.accuracy is not None), None)
+    due = {"total_paid": to_units(rounds[-1].spent), "model_sha256": rounds[-1].model_sha256}
+    yield from _unequal("", summary, due | {"accuracy": accuracy})
+    paid, won, failed = Counter[str](), Counter[str](), Counter[str]()
+    for payment in (each for each in ledger.payments() if each.round <= number):
+        paid[payment.account] += payment.amount
+        won[payment.account] += 1
+        failed[payment.account] += bool(payment.failure)
+    clients = {client["account"]: client for client in summary["clients"]}
+    for key in sorted(clients.keys() | paid.keys()):
+        own = {"paid": to_units(paid[key]), "times_selected": won[key], "failures": failed[key]}
+        yield from _unequal(f", {key}", clients.get(key, {}), own)
+    signed = {each.summary for each in ledger.endings() if each.round == number}
+    if signed and summary_digest(summary) not in signed:
+        yield f"{SUMMARY}: it has been changed since it was signed"
 
 
-def _wrong_payments(auction: Auction, ledger: Ledger) -> Iterator[str]:
-    payments = ledger.payments(auction.terms.round)
-    for award, payment in zip_longest(auction.awards, payments):
-        if award is None or payment is None or award.account != payment.account:
-            account = min(entry.account for entry in (award, payment) if entry)
-            yield f"round {auction.terms.round}, {account}: its award and payment do not pair up"
-    due = auction.prices(
-        {p.account: p.noise_score for p in payments if p.noise_score and not p.failure}
-    )
-    for payment in payments:
-        if payment.amount != (amount := due.get(payment.account, 0)):
-            yield (
-                f"round {payment.round}, {payment.account}: "
-                f"paid {show(payment.amount)}, but the rules give {show(amount)}"
-            )
+def _unequal(whose: str, found: dict[str, Any], due: dict[str, Any]) -> Iterator[str]:
+    for key, value in due.items():
+        if found.get(key) != value:
+            yield f"{SUMMARY}{whose}: {key} is {found.get(key)}, but the books give {value}"

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from fpin.base.money import LARGEST_BID, to_millionths
 from fpin.data.schema import Manifest, Schema
 from fpin.ledger.entries import Receipt
+from fpin.ledger.log import Proof
+from fpin.ledger.signing import Checkpoint
 from mechanism.metrics import STEPS, Tally
 
 DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
@@ -24,6 +26,10 @@ DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
 NODE_FAILED = 100  # the cause stays in the node's log
 SIMULATION_FAILED = 101  # a simulated node is the user's own process, so it gives the cause
 NOT_CLASSIFICATION = 102  # the node's label is a measurement
+UNREADABLE_DATA = 103
+WRONG_NODE_SETTINGS = 104
+DISTRUSTED = 105  # the operator's key or books are not those that the node has seen
+OVERDUE = 106  # the server had stopped waiting before the node could start
 
 MOST_RANKED = 500  # classes; with more, a node's scores for AUC would not fit in a reply
 
@@ -36,6 +42,17 @@ class SimulatedClient(BaseModel):
 
     client: int
     run_folder: str
+
+
+class Proofs(BaseModel):
+    """The `entries` are the node's own awards and payments.
+
+    `growth` has a proof of consistency from each size at which the node may have last seen the log.
+    """
+
+    checkpoint: Checkpoint
+    growth: dict[int, list[str]]
+    entries: list[Proof]
 
 
 class Request(BaseModel):
@@ -56,6 +73,8 @@ class Request(BaseModel):
     details: bool = False  # only a server that asks for them can read them
     alone: bool = False  # with an evaluation: also train alone, if the owner has offered to
     classes: tuple[str, ...] = ()  # with a bid: the samples of other classes do not count
+    proofs: Proofs | None = None
+    due: float | None = None  # Unix time, after which no answer is taken
 
 
 class Reply(BaseModel):
@@ -72,13 +91,17 @@ class Description(Reply):
     trains_alone: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
-class Settlement(Reply):
-    """How many of its receipts the node now holds without a gap; None if it has not looked."""
+class Acknowledgement(Reply):
+    """How many of its receipts the node now holds without a gap; None if it has not looked.
+
+    If it was sent proofs, `log_size` is that of the last checkpoint which it has accepted.
+    """
 
     receipts_held: Count | None
+    log_size: Count | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
-class BidReply(Settlement):
+class BidReply(Acknowledgement):
     """`bid` is in millionths, or None to sit the round out."""
 
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None

@@ -32,6 +32,10 @@ of {{ books.clients | length }}</b></div>
 <b>{{ noisy | length }}</b></div>
 <div>Failed awards<b>{{ books.clients | sum(attribute="failures") }}
 of {{ books.lines | length }}</b></div>
+{% if summary.absences %}
+<div class="bad">Clients that missed bids
+<b>{{ summary.absences | map(attribute="account") | unique | list | length }}</b></div>
+{% endif %}
 </div>
 
 {% for line in summary.data.lines() %}
@@ -141,6 +145,17 @@ Its rank correlation with the true noise is
 <p>Every winner delivered a usable model.</p>
 {% endif %}
 
+{% if summary.absences %}
+<h2>Who did not bid, and why</h2>
+<div class="scroll"><table id="absences">
+<thead><tr><th>Client<th>Cause<th class="n">Times<th>Latest rounds</thead>
+{% for each in summary.absences %}
+<tr><td>{{ each.label }}<td>{{ each.cause }}<td class="n">{{ each.rounds | length }}
+<td>{{ each.rounds[-10:] | join(", ") }}
+{% endfor %}
+</table></div>
+{% endif %}
+
 <h2>Clients</h2>
 <p class="quiet">Open a client to see why it was paid what it was; press a heading to sort.
 For a statement: <code>fpin ledger DIR --account NAME --format csv</code></p>
@@ -191,6 +206,6 @@ document.querySelectorAll("#clients th button").forEach((button, index) => {
 });
 </script>
 {% endif %}
-<p><small>Exactly {{ last.spent | money }} is owed.
+<p><small>Exactly {{ last.spent | money }} {{ settings.currency }} was earned.
 Model SHA-256: {{ last.model_sha256 }}</small></p>
 """

@@ -30,6 +30,15 @@ class Client(BaseModel):
     appraisal: float | None = None
 
 
+class Absent(BaseModel):
+    """The rounds in which a member had no bid, for one cause."""
+
+    account: str
+    label: str
+    cause: str
+    rounds: list[int]
+
+
 class Summary(BaseModel):
     version: int = 1
     rounds: int
@@ -41,6 +50,7 @@ class Summary(BaseModel):
     data: DataSummary | None = None
     stopped: str | None = None
     clients: list[Client]
+    absences: list[Absent] = []
 
     def against_truth(self, field: str) -> np.ndarray:
         """Two rows: the true noise and another field, for the clients that have both."""
@@ -112,7 +122,17 @@ def summarise(ledger: Ledger) -> Summary:
         model_sha256=rounds[-1].model_sha256,
         stopped=ledger.stop_reason(),
         clients=clients,
+        absences=_absences(ledger, labels),
     )
+
+
+def _absences(ledger: Ledger, labels: dict[str, str]) -> list[Absent]:
+    """The longest first."""
+    rounds: dict[tuple[str, str], list[int]] = {}
+    for round, account, cause in ledger.absences():
+        rounds.setdefault((account, cause), []).append(round)
+    found = [Absent(account=a, label=labels[a], cause=c, rounds=n) for (a, c), n in rounds.items()]
+    return sorted(found, key=lambda each: (-len(each.rounds), each.label))
 
 
 def summary_of(folder: Path) -> Summary:

@@ -1,9 +1,11 @@
 import sys
 from argparse import Namespace
 
-from fpin.base.errors import FpinError, printable, unknown
+from fpin.base.errors import printable
 from fpin.base.money import exact, show
-from fpin.ledger.ledger import Ledger
+from fpin.ledger.debts import find_account
+from fpin.ledger.entries import Rules
+from fpin.ledger.ledger import KEY, Ledger
 from fpin.ledger.statement import statement
 from fpin.ledger.verify import first_difference
 from fpin_cli.output import print_rows
@@ -12,30 +14,39 @@ from fpin_cli.output import print_rows
 def main(args: Namespace) -> int:
     with Ledger.snapshot(args.folder) as ledger:
         if args.verify:
-            if difference := first_difference(ledger):
+            if difference := first_difference(ledger, _built_in_rules):
                 print(f"The ledger is wrong at {printable(difference)}.", file=sys.stderr)
                 return 1
-            last = ledger.last_round()
-            verdict = f"Verified: {last.round} rounds, {show(last.spent)} paid, all by the rules."
-            print(verdict, file=sys.stdout if args.format == "table" else sys.stderr)
+            print(_verdict(ledger), file=sys.stdout if args.format == "table" else sys.stderr)
             if args.format == "table" and not args.account:
                 return 0
         if args.account:
-            _print_statement(ledger, find_account(ledger, args.account), args.format)
+            _print_statement(ledger, find_account(ledger.labels(), args.account), args.format)
         else:
             _print_payments(ledger, args.format)
     return 0
 
 
-def find_account(ledger: Ledger, name: str) -> str:
-    """An account, from its own name or from its label."""
-    labels = ledger.labels()
-    found = [name] if name in labels else [key for key, label in labels.items() if label == name]
-    if len(found) > 1:
-        raise FpinError(f"{name!r} is the label of several accounts: {', '.join(found)}.")
-    if not found:
-        raise unknown("account", name, dict.fromkeys([*labels.values(), *labels]))
-    return found[0]
+def _built_in_rules(policy: str) -> Rules | None:
+    """A user's own policy is never loaded here, as the folder may be someone else's."""
+    from strategies.policies import POLICIES
+    from strategies.policy import rules_of
+
+    return rules_of(POLICIES[policy]) if policy in list(POLICIES) else None
+
+
+def _verdict(ledger: Ledger) -> str:
+    last, facts, unsigned = ledger.last_round(), ledger.facts(), ledger.unsigned_up_to()
+    lines = [f"Verified: {last.round} rounds, {show(last.spent)} paid, all by the rules."]
+    if ledger.version > 1:
+        whose = "a simulation's key" if facts["simulated"] else f"the key {facts[KEY]}"
+        lines += [f"Its {len(ledger.log)} entries are signed with {whose}."]
+    if unsigned is not None:
+        lines += [
+            f"Up to round {unsigned}, fpin 0.1 left it unsigned, so nothing shows whether that "
+            "part was changed" + (" before it was upgraded." if ledger.version > 1 else ".")
+        ]
+    return "\n".join(lines)
 
 
 def _print_payments(ledger: Ledger, format: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import tomli_w
 
-from fpin.base.errors import FpinError
+from fpin.base.errors import FpinError, listed
 from fpin.base.machine import cores
 from fpin.base.offline import offline_environment
 from fpin.config.settings import Settings
@@ -40,6 +40,8 @@ def run_on_link(
 ) -> None:
     run_id = submit(settings, out, link, resume=resume)
     print(f"Flower run {run_id}. Its log: flwr log {run_id} {link}", file=sys.stderr)
+    if link != "local":
+        _name_offline_nodes(link)
     told = False
 
     def look() -> None:
@@ -65,6 +67,17 @@ def run_on_link(
         )
     if not (out / FILE_NAME).exists():
         raise FpinError(f"The run finished, but {out} is on the SuperLink's machine, not this one.")
+
+
+def _name_offline_nodes(link: str) -> None:
+    """Flower shows a ServerApp only the nodes that are connected, and this list has no names."""
+    with suppress(FpinError):
+        nodes = flwr("supernode", "list", link)["nodes"]
+        if away := [
+            each["node-id"] for each in nodes if each["status"] in ("registered", "offline")
+        ]:
+            notice = f"These admitted nodes are not connected, by Flower's id: {listed(away)}."
+            print(f"Notice: {notice}", file=sys.stderr)
 
 
 def submit(settings: Settings, out: Path, link: str, *, resume: bool) -> str:

@@ -21,7 +21,7 @@ class SimulatedRoster(Roster):
     The accounts in `away` are not connected.
     """
 
-    poll_seconds, take_turns, may_leave = 0.02, True, False
+    poll_seconds, take_turns, may_leave, want_proofs = 0.02, True, False, False
 
     def __init__(self, accounts: Sequence[str], run_folder: Path) -> None:
         self.accounts, self.run_folder = accounts, str(run_folder.absolute())

@@ -9,8 +9,9 @@ from urllib.parse import quote
 from flwr.app import Error
 from flwr.common import log
 
+from client_app.faults import EXPECTED
 from client_app.receipts import ReceiptBook
-from client_app.sites import EXPECTED, Site
+from client_app.sites import Site
 from fpin.config.settings import Settings
 from fpin.data.schema import Schema
 from fpin.data.store import Samples

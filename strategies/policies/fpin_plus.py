@@ -41,15 +41,22 @@ class FpinPlus(WithMomentum):
     state: State
 
     def offer(self, call: CallForBids) -> Offer:
-        qualities = self._qualities(call.accounts)
-        scores = quality.quality_scores(qualities, call.samples, self.luck(call))
+        qualities, luck = self._qualities(call.accounts), self.luck(call)
         if self._is_trial(call.round):
             price = self.settings.trial_price or self.settings.max_bid  # or the dear go unmeasured
+            scores = quality.quality_scores(qualities, call.samples, luck)
             return Offer(scores, trials=set(call.accounts), trial_price=price)
-        unrated = {account for account in call.accounts if self.state.novelty.get(account) is None}
-        if len(unrated) == len(call.accounts):
-            unrated = set()
-        return Offer(scores, quality.quality_ceilings(qualities), unrated=unrated)
+        rated = np.array([self.state.novelty.get(each) is not None for each in call.accounts])
+        if rated.any():  # the others count as the worst of these
+            qualities[~rated] = np.minimum(qualities[~rated], qualities[rated].min())
+        ceilings, unrated = quality.quality_ceilings(qualities), set[str]()
+        if rated.any():  # and take only the seats that would stay empty
+            able = call.bids <= ceilings * self.settings.max_bid
+            empty = max(self.settings.winners - (able & rated).sum(), 0)
+            waiting = [place for place in np.lexsort([luck, ~able]) if not rated[place]]
+            unrated = {call.accounts[place] for place in waiting[empty:]}
+        scores = quality.quality_scores(qualities, call.samples, luck)
+        return Offer(scores, ceilings, unrated=unrated)
 
     def recipe(self, round: int, account: str) -> str:
         return "plain" if round <= WARM_UP or self._is_trial(round) else "repair"
@@ -72,8 +79,8 @@ class FpinPlus(WithMomentum):
         late = call.round > EARLY_SURVEYS[-1]
         if call.round in EARLY_SURVEYS or (late and call.round % SURVEY_EVERY == 0):
             return call.accounts
-        newcomers = [account for account in call.accounts if account not in self.state.novelty]
-        return newcomers if self.state.novelty else ()
+        unrated = [account for account in call.accounts if self.state.novelty.get(account) is None]
+        return unrated if self.state.novelty else ()
 
     def surveyed(self, surveys: Mapping[str, Survey | None]) -> None:
         self.state.novelty |= dict.fromkeys(surveys)

@@ -1,26 +1,29 @@
-"""Asking for bids, turning them into awards, and handing out receipts."""
+"""Asking for bids, and turning them into awards."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from logging import WARNING
 
 import numpy as np
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError
+from fpin.base.errors import FpinError, listed, printable
 from fpin.base.money import UNIT, to_millionths
 from fpin.config.groups import MarketSettings
-from fpin.ledger.auction import Auction
-from fpin.ledger.entries import AUCTION, BENCHED, POSTED, TRIAL, UNRATED, Bid, Terms
+from fpin.ledger.auction import Auction, terms_of
+from fpin.ledger.entries import AUCTION, BENCHED, POSTED, TRIAL, UNRATED, Absence, Bid
 from fpin.ledger.ledger import Ledger
-from fpin.protocol.messages import BID, SETTLE, BidReply, Settlement
-from mechanism import safe_seats
-from strategies.policy import CallForBids, Offer, Policy
-from strategies.round.accounts import Accounts
-from strategies.transport.broadcast import Broadcast, Sender
+from fpin.protocol.messages import BID, BidReply
+from strategies.policy import CallForBids, Offer, Policy, rules_of
+from strategies.round.bench import Bench
+from strategies.round.handover import Handover
+from strategies.transport.broadcast import Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
+
+DECLINED, NO_SAMPLES = "it chose to sit the round out", "it has no samples of the run's classes"
+AWAY, NEWLY_CONNECTED = "it was not connected", "it was not connected when bids were last taken"
 
 
 class Market:
@@ -28,7 +31,7 @@ class Market:
         self, settings: MarketSettings, ledger: Ledger, policy: Policy, sender: Sender
     ) -> None:
         self.settings, self.ledger, self.policy, self.sender = settings, ledger, policy, sender
-        self.accounts = Accounts(ledger)
+        self.bench, self.handover = Bench(ledger), Handover(ledger, sender)
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
@@ -41,75 +44,60 @@ class Market:
         """
         if terms := self.ledger.terms(round):
             return Auction(terms, self.ledger.bids(round))
-        auction = self.clear(round, self._bids(grid, members, round))
+        bids, causes = self._bids(grid, members, round)
+        auction = self.clear(round, bids)
         if not auction.awards and (auction.wanted or not auction.terms.seats):
             return None
-        labels = {bid.account: members[bid.account].label for bid in auction.bids}
-        self.ledger.record_awards(auction.terms, auction.bids, auction.awards, labels)
+        known = self.ledger.labels()
+        causes |= dict.fromkeys(known.keys() - members.keys(), AWAY)
+        absences = [Absence(round, *item) for item in sorted(causes.items())]
+        labels = {account: each.label for account, each in members.items() if account not in known}
+        self.ledger.record_awards(auction.terms, auction.bids, auction.awards, labels, absences)
         return auction
 
-    def settle(self, grid: Grid, members: Mapping[str, Member], round: int) -> None:
-        """Hand over the receipts that no later bid will carry; twice, if a node shows a gap."""
-        for may_have_lost in (self.sender.roster.may_leave, False):
-            broadcast = Broadcast(self.sender, SETTLE, round, self.settings.bid_deadline)
-            for account, member in members.items():
-                receipts = self.accounts.receipts_due(account)
-                if receipts or (may_have_lost and self.accounts.has_receipts(account)):
-                    broadcast.ask(account, member, receipts=receipts)
-            answered = {}
-            for answer in broadcast.send(grid):
-                try:
-                    self.accounts.acknowledge(answer.account, answer.body(Settlement).receipts_held)
-                    answered[answer.account] = members[answer.account]
-                except Unusable as reason:
-                    log(WARNING, "%s has not taken its receipts: %s", answer.account, reason)
-            members = answered
-
-    def _bids(self, grid: Grid, members: Mapping[str, Member], round: int) -> list[Bid]:
-        """The bids in account order, not yet scored."""
-        settings = self.settings
-        if (round - 1) % settings.bid_every:
+    def _bids(
+        self, grid: Grid, members: Mapping[str, Member], round: int
+    ) -> tuple[list[Bid], dict[str, str]]:
+        """The bids in account order, not yet scored, and why each other member has none."""
+        if (round - 1) % self.settings.bid_every:
             standing = self.ledger.bids(round - 1)
             if kept := [bid._replace(round=round) for bid in standing if bid.account in members]:
-                return kept
-        broadcast = Broadcast(self.sender, BID, round, settings.bid_deadline)
-        classes = self.policy.setup.learner.schema.classes
+                was = {a: cause for _, a, cause in self.ledger.absences(round - 1) if cause != AWAY}
+                others = members.keys() - {bid.account for bid in kept}
+                return kept, {account: was.get(account, NEWLY_CONNECTED) for account in others}
+        broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
+        classes, bids, causes = self.policy.setup.learner.schema.classes, [], {}
         for account, member in members.items():
-            broadcast.ask(
-                account, member, receipts=self.accounts.receipts_due(account), classes=classes
-            )
-        bids = []
+            broadcast.ask(account, member, classes=classes, **self.handover.for_bid(account))
         for answer in broadcast.send(grid):
             try:
-                reply = answer.body(BidReply)
-                self.accounts.acknowledge(answer.account, reply.receipts_held)
-                if reply.samples > settings.max_samples:
-                    raise Unusable("it claims more than max-samples")
+                bids.append(self._bid_in(answer))
             except Unusable as reason:
-                log(WARNING, "Round %d: no bid from %s: %s", round, answer.account, reason)
-                continue
-            if reply.bid is not None and reply.samples:
-                counted = max(reply.bid, to_millionths(settings.min_bid))
-                bids.append(Bid(round, answer.account, counted, reply.samples, 0.0, 0, AUCTION))
-        return sorted(bids)
+                causes[answer.account], name = str(reason), printable(members[answer.account].label)
+                if str(reason) not in (DECLINED, NO_SAMPLES):
+                    log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
+        return sorted(bids), causes
+
+    def _bid_in(self, answer: Answer) -> Bid:
+        self.handover.acknowledge(answer.account, reply := answer.body(BidReply))
+        if reply.samples > self.settings.max_samples:
+            raise Unusable("it claims more than max-samples")
+        if reply.bid is None or not reply.samples:
+            raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
+        counted = max(reply.bid, to_millionths(self.settings.min_bid))
+        return Bid(answer.round, answer.account, counted, reply.samples, 0.0, 0, AUCTION)
 
     def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
         """Score `bids` and pick the awards. Nothing is recorded."""
         settings, policy = self.settings, self.policy
-        benched = self.accounts.benched((bid.account for bid in bids), round)
+        benched = self.bench.benched((bid.account for bid in bids), round)
         active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in benched]
         scored = self._scored(active, policy.offer(call_of(round, active))) if active else []
         scored += [
             bid._replace(score=0.0, standing=BENCHED) for bid in bids if bid.account in benched
         ]
-        available, seats = self.available(self.ledger.last_round().spent), settings.winners
-        if policy.fixed_seats and available is not None:
-            posted = sum(
-                bid.ceiling for bid in scored if bid.standing == POSTED and bid.bid <= bid.ceiling
-            )
-            seats = safe_seats(seats, max(available - posted, 0), to_millionths(settings.max_bid))
-        pricing = settings.pricing or policy.pricing
-        terms = Terms(round, seats, pricing, settings.theta, policy.bids_count, available)
+        available = self.available(self.ledger.last_round().spent)
+        terms = terms_of(round, settings, rules_of(policy), scored, available)
         return Auction(terms, sorted(scored))
 
     def _scored(self, bids: Sequence[Bid], offer: Offer) -> list[Bid]:
@@ -144,3 +132,7 @@ def call_of(round: int, bids: Sequence[Bid]) -> CallForBids:
         np.array([bid.bid / UNIT for bid in active]),
         np.array([bid.samples for bid in active], dtype=np.float64),
     )
+
+
+def described(absences: Iterable[Absence], labels: Mapping[str, str]) -> str:
+    return listed(sorted(f"{labels[each.account]} ({each.cause})" for each in absences))

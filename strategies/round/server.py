@@ -5,10 +5,11 @@ from typing import Self
 
 from fpin.learning.model_file import model_bytes
 from fpin.learning.weights import Weights
+from fpin.ledger.endings import write_checkpoint
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import RunFolder
 from strategies.federation import Federation
-from strategies.policy import Policy
+from strategies.policy import Policy, rules_of
 from strategies.round.market import Market
 from strategies.transport.broadcast import Sender
 
@@ -33,6 +34,8 @@ class Server:
         if not ledger.begun:
             start = model_bytes(federation.learner.whole(federation.start))
             ledger.begin(settings, federation.facts(), folder.save_model(0, start, 0))
+            write_checkpoint(ledger)
+        ledger.record_rules(rules_of(policy))
         if saved := ledger.policy_state():
             policy.state, policy.arrays = policy.read(saved)
         sender = Sender(

@@ -10,23 +10,21 @@ from dataclasses import dataclass
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fpin.base.saved_classes import named
 from fpin.learning.weights import Share, Weights, fractions, squared_distance
 from fpin.ledger.auction import Auction
 from fpin.ledger.entries import Estimate, Measure, Payment, Round
 from fpin.ledger.run_folder import INBOX
 from fpin.ledger.scores import Scores, keep_scores
-from fpin.protocol.messages import TRAIN
-from fpin.protocol.records import to_record
 from mechanism import noise_scores, utilities
 from strategies.policy import CallForBids, Outcome, Update
 from strategies.round import checks
 from strategies.round.aggregators import combine
 from strategies.round.inbox import Inbox
 from strategies.round.market import call_of
+from strategies.round.orders import Orders
 from strategies.round.server import Server
 from strategies.round.tuning import fine_tuned
-from strategies.transport.broadcast import OFFLINE, Broadcast
+from strategies.transport.broadcast import OFFLINE
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
 
@@ -39,7 +37,7 @@ class Awarded:
     auction: Auction
     members: Mapping[str, Member]
     start: Weights
-    orders: Broadcast
+    orders: Orders
     inbox: Inbox
 
 
@@ -48,27 +46,13 @@ def bid(server: Server, grid: Grid, round: int, committed: Weights) -> Awarded |
 
     No order is written until the awards are in the ledger.
     """
-    settings, policy, roster = server.folder.settings, server.policy, server.federation.roster
-    members, start = roster.members(grid, settings), policy.working_model(committed)
+    policy, roster = server.policy, server.federation.roster
+    members, start = roster.members(grid, server.folder.settings), policy.working_model(committed)
     if (auction := server.market.auction(grid, members, round)) is None:
         return None
     notes = {award.account: policy.notes(round, award.account) for award in auction.awards}
     inbox = Inbox(server.folder.path / INBOX, round, notes, start, durable=roster.may_leave)
-    orders, shared = (
-        Broadcast(server.sender, TRAIN, round, settings.train_deadline),
-        to_record(start),
-    )
-    for account in notes:
-        if account in members and account not in inbox:
-            own = policy.start_model_for(account)
-            orders.ask(
-                account,
-                members[account],
-                to_record(own) if own else shared,
-                to_record(notes[account]),
-                data_schema=server.federation.learner.schema,
-                recipe=named(policy.recipe(round, account), settings.app_dir),
-            )
+    orders = Orders(server, grid, round, start, inbox, members)
     return Awarded(call_of(round, auction.bids), auction, members, start, orders, inbox)
 
 
@@ -184,7 +168,8 @@ def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:
     estimates = [Estimate(round, *item) for item in changed.items()]
     folder.ledger.commit_round(entry, payments, estimates, server.policy.save(), assessed.measures)
     server.estimates.update(changed)
-    server.market.accounts.note(payments)
+    server.market.bench.note(payments)
+    server.market.handover.note(payments)
     folder.drop_old_models()
     awarded.inbox.clear()
     return entry

@@ -2,29 +2,36 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flwr.app import ArrayRecord, Error, Message, RecordDict
+from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
-from google.protobuf.message import DecodeError
 
 from fpin.data.findings import NOT_CLASSES
-from fpin.protocol.messages import NOT_CLASSIFICATION, R, Request, pack
+from fpin.protocol import messages as codes
+from fpin.protocol.messages import R, Request, pack
 from strategies.transport.replies import Unusable, read_body
 from strategies.transport.roster import Member, Roster
+from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
 
 LATE, OFFLINE, CRASHED = "no reply by the deadline", "the node was offline", "the node failed"
-_UNREADABLE = 199
+REFUSES = "it refuses to work, as the key or the books are not those that it has seen"
 _REASONS = {
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.NODE_UNAVAILABLE: OFFLINE,
-    NOT_CLASSIFICATION: f"its label {NOT_CLASSES}",
-    _UNREADABLE: "the reply cannot be decoded",
+    codes.OVERDUE: LATE,
+    codes.NOT_CLASSIFICATION: f"its label {NOT_CLASSES}",
+    codes.UNREADABLE_DATA: "its data could not be read",
+    codes.WRONG_NODE_SETTINGS: "its node settings are wrong",
+    codes.DISTRUSTED: REFUSES,
+    UNDECODABLE: "the reply cannot be decoded",
 }
+# The link drops a punctual reply with its message, so a message must long outlive its deadline.
+_KEPT_FOR = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -37,23 +44,10 @@ class Sender:
     hold_out: bool
 
     def send(self, grid: Grid, messages: Iterable[Message], deadline: float) -> Iterator[Message]:
-        """Yield replies one at a time, so that memory never holds a whole round's models."""
+        """The replies come one at a time, so that memory never holds a whole round's models."""
         if waiting := list(messages):
             grid.push_messages(waiting)
-        give_up = time.monotonic() + deadline
-        while waiting:
-            last_look, unanswered = time.monotonic() > give_up, []
-            for message in waiting:
-                if replies := _pull(grid, message):
-                    yield from replies
-                else:
-                    unanswered.append(message)
-            if self.roster.take_turns and len(unanswered) < len(waiting):
-                give_up = time.monotonic() + deadline
-            elif last_look:
-                return
-            if waiting := unanswered:
-                time.sleep(self.roster.poll_seconds)
+        return replies_to(grid, waiting, deadline, self.roster)
 
 
 @dataclass(frozen=True)
@@ -97,12 +91,10 @@ class Broadcast:
             account=account,
             settings=sender.settings,
             hold_out=sender.hold_out,
+            due=None if sender.roster.take_turns else time.time() + self.deadline + GRACE,
             **{**fields, **member.address},
         )
-        content, ttl = (
-            pack(request, model, notes),
-            None if sender.roster.take_turns else self.deadline,
-        )
+        content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
         self.messages.append(
             Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round))
         )
@@ -131,11 +123,3 @@ class Broadcast:
             return Answer(account, token, self.round, reply.content)
         self.sender.roster.failed(account, self.round, reply.error)
         return Answer(account, token, self.round, None, _REASONS.get(reply.error.code, CRASHED))
-
-
-def _pull(grid: Grid, message: Message) -> Sequence[Message]:
-    """One at a time, as Flower raises on a reply that it cannot decode and drops the others."""
-    try:
-        return list(grid.pull_messages([message.metadata.message_id]))
-    except (ValueError, TypeError, LookupError, AttributeError, DecodeError):
-        return [Message(Error(_UNREADABLE), reply_to=message)]

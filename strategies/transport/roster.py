@@ -33,6 +33,7 @@ class Roster:
     poll_seconds = 0.25
     take_turns = False  # if they queue for the same cores, a deadline runs from the latest reply
     may_leave = True  # so what they deliver must outlast a crash of the server
+    want_proofs = True  # they do not take the server's word for their awards and payments
 
     def connected(self, grid: Grid) -> dict[str, Member]:
         """In account order."""

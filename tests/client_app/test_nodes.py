@@ -168,6 +168,7 @@ def test_a_real_node_and_a_real_server_load_nothing_from_the_lab():
 def test_answering_a_bid_loads_neither_torch_nor_the_lab():
     node = Node(0)
     request = dict(deploy([node], rounds=1, test_data="digits").sent)["query.bid"]
+    shutil.rmtree(node.folder)  # it has seen later checkpoints than this request's
     request.simulated_client = SimulatedClient(client=0, run_folder="run")  # it has its own data
     script = f"""
 import sys, client_app

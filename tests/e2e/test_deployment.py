@@ -112,7 +112,9 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(servic
         assert status_at(port, path) == "404"
 
 
-def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are_killed(services):
+def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are_killed(
+    services, fpin
+):
     services.up("operator")
     assert services.supervise(lambda: open_awards(after=1), 400)
     victim = open_awards(after=1)[0]
@@ -144,4 +146,7 @@ def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are
     for account, label in books.labels().items():
         kept = ReceiptBook(Path(label.replace("owner", "node"), "state")).everything()
         assert [receipt for _, _, receipt in kept] == books.receipts(account)
+        state = Path(label.replace("owner", "node"), "state")
+        assert "signed them for this node" in fpin("earnings", state, "--against", RUN)
+    assert not any("refuses" in each.cause for each in books.absences())
     assert Path(RUN, "report.html").exists()

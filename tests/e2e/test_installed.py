@@ -103,6 +103,11 @@ def test_the_tutorials_commands_work_as_written(scripts, reader):
     assert "Traceback" not in printed
 
 
+def test_the_page_on_paying_works_as_written(scripts):
+    assert "Recorded: 2.50 EUR" in shell(commands_in("docs/paying.md"), environment(scripts))
+    assert len(list(Path("statements").iterdir())) == 10
+
+
 def test_the_deployment_guide_works_as_written(scripts, tmp_path):
     """Only the ports differ, so that the test cannot meet a service that it did not start."""
     script = commands_in("docs/deployment.md")
@@ -112,5 +117,6 @@ def test_the_deployment_guide_works_as_written(scripts, tmp_path):
     printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)))
     assert "Verified" in printed
     assert " owes node-" in printed
+    assert "signed them for this node" in printed
     assert "labels look wrong" in printed
     assert accuracy("runs/first") > 0.8  # one of its nodes lacks two classes

@@ -46,6 +46,9 @@ def test_a_seeded_run_gives_the_released_books_and_a_released_half_resumes(fpin,
     before, after = (json.loads(Path(f, "summary.json").read_text()) for f in ("whole", "half"))
     after["clients"] = [{key: c[key] for key in before["clients"][0]} for c in after["clients"]]
     assert {key: after[key] for key in before} == before
+    assert "Up to round 2, fpin 0.1 left it unsigned" in fpin("ledger", "half", "--verify")
+    assert "Up to round 5, fpin 0.1 left it unsigned" in fpin("ledger", "whole", "--verify")
+    assert fpin("owed", "half") == fpin("owed", "whole")
     if case != "table":
         fpin("run", "--out", "new", *flags(**own | {"rounds": 5}))
         assert books("new") == books("whole")
@@ -100,3 +103,20 @@ with contextlib.suppress(ZeroDivisionError):
     deploy([Node(3)], policy="fedcorr", rounds=1, resume=True)  # all three have gone
     assert [payment.failure for payment in ledger().payments()] == [None] * 3
     assert same(read_model(Path("run/model.pt")), trained)
+
+
+def test_a_released_deployment_and_its_nodes_receipts_go_on_and_are_signed(fpin, code):
+    market = {"policy": "fpin-plus", "test_data": "digits", "validation_samples": 50}
+    market |= {"budget": 60, "trial_price": 1.1}  # two decline the trial, and 0.1 reserved for them
+    script = f"import nodes; nodes.deploy([nodes.Node(n) for n in range(3)], **{market})"
+    released.python(code, "-c", script)
+    nodes = [Node(n) for n in range(3)]
+    held = nodes[0].receipts()
+    assert "left it unsigned" in fpin("ledger", "run", "--verify")
+    assert "unsigned" in fpin("earnings", nodes[0].folder, "--against", "run")
+    fpin("settle", "run", "--account=owner-0", "--amount=1", "--reference=a")
+    deploy(nodes, resume=True, **market | {"rounds": 6, "budget": 200})
+    assert nodes[0].receipts()[: len(held)] == held != nodes[0].receipts()
+    assert "Every receipt is signed" in fpin("earnings", nodes[0].folder)
+    assert "1.00 was sent" in fpin("earnings", nodes[0].folder, "--against", "run")
+    assert "Verified: 6 rounds" in fpin("ledger", "run", "--verify")

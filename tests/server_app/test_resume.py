@@ -1,6 +1,5 @@
 import errno
 import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ from fpin.base.errors import FpinError
 from fpin.ledger.ledger import Ledger
 from fpin.ledger.run_folder import RunFolder, hold
 
+from forgery import as_version_1
 from nodes import Node, deploy
 from support import OWN_DATA, books, fail_once, flags, ledger, points, run, small, write
 
@@ -118,7 +118,6 @@ def test_nor_with_other_sites_nor_a_run_that_recorded_no_hash(fpin, released):
 
     run(**OWN_DATA, dataset=save(lambda n: n % 3, 0), client_column="site")
     if released:
-        with closing(sqlite3.connect("run/ledger.sqlite")) as db:
-            db.executescript("DROP TRIGGER facts_no_delete; DELETE FROM facts WHERE name='labels'")
+        as_version_1()
     save(lambda n: n % 3, 1) if released else save(lambda n: n // 40, 0)
     assert "have changed since" in fpin("resume", "run", "--set=rounds=9", fails=True)

@@ -10,14 +10,10 @@ import pytest
 from fpin.base.money import exact, show
 from fpin.ledger import migrations
 from fpin.ledger.ledger import Ledger
+from fpin.ledger.log import Log
 
-from support import books, ledger, run
-
-
-def execute(*statements):
-    with closing(sqlite3.connect("run/ledger.sqlite")) as db, db:
-        for statement in statements:
-            db.execute(statement)
+from forgery import as_version_1, execute, sign_anew, unlock
+from support import books, fail_once, ledger, run
 
 
 def test_amounts_are_shown_exactly():
@@ -81,14 +77,16 @@ def test_committing_a_round_twice_pays_once():
         ("bids", "UPDATE bids SET bid = bid + 1"),
     ],
 )
-def test_verify_names_the_first_entry_that_differs(fpin, table, change):
+def test_verify_names_an_entry_against_the_rules_even_if_it_is_signed(fpin, table, change):
     run()
     assert "Verified" in fpin("ledger", "run", "--verify")
     account = ledger().awards(3)[0].account
-    unlock = [f"DROP TRIGGER {table}_no_{kind}" for kind in ("update", "delete")]
-    execute(*unlock, f"{change} WHERE round >= 3 AND account = '{account}'")
+    unlock()
+    execute(f"{change} WHERE round >= 3 AND account = '{account}'")
+    sign_anew()
     assert "round 3, client-" in (message := fpin("ledger", "run", "--verify", status=1))
     assert table == "bids" or account in message
+    assert "signed" not in message
 
 
 def test_a_ledger_from_a_newer_release_or_a_broken_one_is_refused(fpin):
@@ -100,44 +98,36 @@ def test_a_ledger_from_a_newer_release_or_a_broken_one_is_refused(fpin):
     assert "Cannot open" in fpin("ledger", "run", fails=True)
 
 
-def add_a_column(db):
-    db.execute("ALTER TABLE payments ADD COLUMN memo TEXT")
-
-
-def version():
+def layout():
     with closing(sqlite3.connect("run/ledger.sqlite")) as db:
         return migrations.version_of(db), db.execute("SELECT * FROM sqlite_master").fetchall()
 
 
-def test_a_reader_leaves_an_old_ledger_as_it_is_and_a_resume_migrates_it(fpin):
+def test_a_reader_leaves_version_1_as_it_is_and_a_resume_signs_it_and_says_so(fpin):
     run("whole", rounds=5)
     run()
-    execute("DROP TABLE measures")  # as fpin 0.1 wrote it
-    before, later = Path("run/ledger.sqlite").read_bytes(), migrations.Migration(2, add_a_column)
-    migrations.MIGRATIONS.append(later)
-    try:
-        assert "Verified" in fpin("ledger", "run", "--verify")
-        assert ledger().measures() == []
-        assert Path("run/ledger.sqlite").read_bytes() == before
-        fpin("resume", "run", "--set", "rounds=5")
-        assert version()[0] == 2
-        assert ledger().payments() == ledger("whole").payments()
-    finally:
-        migrations.MIGRATIONS.remove(later)
+    as_version_1()
+    before = Path("run/ledger.sqlite").read_bytes()
+    assert "Up to round 4, fpin 0.1 left it unsigned" in fpin("ledger", "run", "--verify")
+    assert "client-01" in fpin("owed", "run")
+    assert ledger().measures() == []
+    assert Path("run/ledger.sqlite").read_bytes() == before
+    fpin("resume", "run", "--set", "rounds=5")
+    assert layout()[0] == 2
+    assert books() == books("whole")
+    verdict = fpin("ledger", "run", "--verify")
+    assert "entries are signed" in verdict
+    assert "Up to round 4, fpin 0.1 left it unsigned" in verdict
+    unlock()
+    execute("UPDATE bids SET samples = 1 WHERE round = 2")
+    assert "round 2, client-00 (bids)" in fpin("ledger", "run", "--verify", status=1)
 
 
-def test_a_migration_that_is_cut_short_changes_nothing():
-    def crash(db):
-        add_a_column(db)
-        raise KeyboardInterrupt
-
+def test_a_migration_that_is_cut_short_changes_nothing(monkeypatch):
     run()
-    execute("DROP TABLE measures")
-    before, later = version(), migrations.Migration(2, crash)
-    migrations.MIGRATIONS.append(later)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            run(resume=True)
-    finally:
-        migrations.MIGRATIONS.remove(later)
-    assert version() == before
+    as_version_1()
+    before = layout()
+    fail_once(monkeypatch, Log, "append", KeyboardInterrupt, at=1, after=True)
+    with pytest.raises(KeyboardInterrupt):
+        run(resume=True)
+    assert layout() == before

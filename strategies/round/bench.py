@@ -1,20 +1,17 @@
-"""What the server tracks of each account between rounds. All of it follows from the ledger."""
+"""Which accounts sit out for failing. It follows from the ledger."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from fpin.ledger.entries import Payment, Receipt
+from fpin.ledger.entries import Payment
 from fpin.ledger.ledger import Ledger
 
 FAILURES_ALLOWED = 2
 FIRST_BAN = 5  # rounds; it doubles with each further failure
 
 
-class Accounts:
+class Bench:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._issued: Counter[str] = Counter()
-        self._held: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._benched_until: Counter[str] = Counter()
         self.note(ledger.payments())
@@ -22,7 +19,6 @@ class Accounts:
     def note(self, payments: Iterable[Payment]) -> None:
         for payment in payments:
             account = payment.account
-            self._issued[account] += 1
             self._failures[account] = self._failures[account] + 1 if payment.failure else 0
             excess = self._failures[account] - FAILURES_ALLOWED
             self._benched_until[account] = (
@@ -34,14 +30,3 @@ class Accounts:
         everyone = set(bidders)
         failing = {account for account in everyone if round <= self._benched_until[account]}
         return set() if failing == everyone else failing
-
-    def has_receipts(self, account: str) -> bool:
-        return self._issued[account] > 0
-
-    def receipts_due(self, account: str) -> list[Receipt]:
-        numbers = range(self._held[account] + 1, self._issued[account] + 1)
-        return self._ledger.receipts(account, numbers) if numbers else []
-
-    def acknowledge(self, account: str, held: int | None) -> None:
-        if held is not None:
-            self._held[account] = min(held, self._issued[account])

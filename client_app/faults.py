@@ -1,0 +1,29 @@
+"""Why a node cannot answer, as a code that the server may be told."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fpin.base.errors import FpinError
+from fpin.data.findings import Problems
+from fpin.protocol.messages import NOT_CLASSIFICATION
+
+EXPECTED = FpinError, OSError  # these need no traceback
+
+
+class Fault(FpinError):
+    """Its message stays on the node."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@contextmanager
+def blamed_on(code: int) -> Iterator[None]:
+    try:
+        yield
+    except Fault:
+        raise
+    except EXPECTED as error:
+        measured = isinstance(error, Problems) and any(each.measured for each in error.findings)
+        raise Fault(NOT_CLASSIFICATION if measured else code, str(error)) from error

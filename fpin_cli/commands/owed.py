@@ -1,0 +1,68 @@
+import re
+from argparse import Namespace
+from collections.abc import Sequence
+from datetime import date
+
+from fpin.base.errors import FpinError
+from fpin.base.files import refuse_file, write_whole
+from fpin.ledger.debts import (
+    UNDATED,
+    Balance,
+    Books,
+    Debt,
+    currency_of,
+    debts_in,
+    missing_parts,
+    read_books,
+)
+from fpin_cli.given import day_in
+from fpin_cli.output import print_rows, warn
+
+
+def main(args: Namespace) -> None:
+    since, until = day_in("--from", args.since), day_in("--to", args.until) or date.max
+    if since and since > until:
+        raise FpinError(f"--from {since} is after --to {until}.")
+    runs = read_books(args.folders)
+    currency = currency_of(runs, args.currency)
+    _give_notices(runs, dated=bool(args.since or args.until))
+    balances = [(debt, debt.balance(since, until)) for debt in debts_in(runs, currency)]
+    first = 0 if since else 1  # of the amounts that are shown
+    lines = [(debt.account, debt.name, tuple(own)) for debt, own in balances]
+    if args.format == "table":
+        totals = tuple(sum(own[place] for _, own in balances) for place in range(4))
+        lines.append((f"Total in {currency.code}" if currency.code else "Total", "", totals))
+    rows = [[account, name, *map(currency.amount, own[first:])] for account, name, own in lines]
+    if args.statements:
+        _write_statements(args, [debt for debt, own in balances if any(own)], runs, since, until)
+    print_rows(["account", "name", *Balance._fields[first:]], rows, args.format)
+
+
+def _give_notices(runs: Sequence[Books], dated: bool) -> None:
+    for books in runs:
+        if books.began.date() == UNDATED:
+            more = " They have no dates, and count as earned before any." * dated
+            warn(f"Notice: fpin 0.1 did not sign its payments in {books.folder}.{more}")
+    entries = [each for books in runs for each in books.settlements]
+    for folder, parts in missing_parts(runs, entries).items():
+        for each in sorted(parts):
+            cut = f"{each.reference!r} for {each.account} is counted, but is not yet in {folder}"
+            warn(f"Notice: the settlement {cut}. Repeat that fpin settle command.")
+
+
+def _write_statements(
+    args: Namespace, debts: Sequence[Debt], runs: Sequence[Books], since: date | None, until: date
+) -> None:
+    from fpin.report.owner_statement import owner_statement
+
+    refuse_file(args.statements)
+    args.statements.mkdir(parents=True, exist_ok=True)
+    taken = set[str]()
+    for debt in debts:
+        words = "-".join(dict.fromkeys([debt.name[:30], debt.account[:25]]))
+        name = re.sub(r"\W+", "-", words).strip("-") or "owner"
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        write_whole(args.statements / f"{name}.html", owner_statement(debt, runs, since, until))
+    warn(f"Wrote {len(debts)} statements in {args.statements}.")
