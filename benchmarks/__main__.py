@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from fpin.base.offline import SWITCHES
 from fpin_cli.given import assignments
 
-NAMES = ("engines", "market", "scale", "deployed", "labels", "tables", "flips")
+NAMES = ("engines", "market", "scale", "log", "deployed", "labels", "tables", "flips")
 
 parser = ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")

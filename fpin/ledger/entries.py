@@ -1,5 +1,6 @@
 """The ledger's rows. Amounts are in millionths."""
 
+import json
 from typing import Any, NamedTuple
 
 # A bid's standing
@@ -135,6 +136,10 @@ class Settlement(NamedTuple):
     currency: str
     amount: int
     parts: str
+
+    @property
+    def whole(self) -> int:
+        return int(sum(json.loads(self.parts).values()))
 
 
 class Receipt(NamedTuple):

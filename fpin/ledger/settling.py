@@ -76,10 +76,10 @@ def _plan(
 def _is_recorded(sent: Remittance, entries: Sequence[Settlement], currency: Currency) -> bool:
     for each in entries:
         if each.reference.casefold().split() == sent.reference.casefold().split():
-            if (whole := sum(json.loads(each.parts).values())) != sent.amount:
+            if each.whole != sent.amount:
                 raise FpinError(
                     f"{each.reference!r} was recorded for {sent.name} on {each.date}, for "
-                    f"{currency.show(whole)}. Another transfer needs a reference of its own."
+                    f"{currency.show(each.whole)}. Another transfer needs a reference of its own."
                 )
             return True
     return False

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from fpin.base.errors import FpinError
@@ -66,23 +67,19 @@ def _differences(ledger: Ledger) -> Iterator[str]:
 def _checkpoints(
     ledger: Ledger, roots: dict[int, tuple[str, str]], size: int, last: str
 ) -> Iterator[str]:
-    facts, times, since = ledger.facts(), ledger.log.times(), 0
+    run, key = itemgetter("run", KEY)(ledger.facts())
+    times, since = ledger.log.times(), 0
     for checkpoint in ledger.log.checkpoints():
         if checkpoint.size not in roots:
             yield f"entry {size}, after {last}: it is missing, for {checkpoint.size} were signed"
         root, name = roots[checkpoint.size]
         where = f"the checkpoint of entries {since} to {checkpoint.size - 1}, which end with {name}"
-        if not checkpoint.is_signed or (checkpoint.run, checkpoint.key) != (
-            facts["run"],
-            facts[KEY],
-        ):
+        if not checkpoint.is_signed or (checkpoint.run, checkpoint.key) != (run, key):
             yield f"{where}: its signature is not the operator's"
         if checkpoint.root != root:
             yield f"{where}: these are not the entries that it signed"
         time, signature = times.pop(checkpoint.size, ("", ""))
-        if not is_signed(
-            time_text(facts["run"], since, checkpoint.size, time), signature, facts[KEY]
-        ):
+        if not is_signed(time_text(run, since, checkpoint.size, time), signature, key):
             yield f"{where}: its time is not as it was signed, or the one before it is missing"
         since = checkpoint.size
     if since != size or times or not size:

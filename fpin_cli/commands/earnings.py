@@ -75,7 +75,8 @@ def _agreement(compared: Comparison) -> list[str]:
         total = show(sum(got.payment for got in own))
         lines += [f"The books agree with all {len(own)} receipts of {name}: {total} earned."]
         lines += [
-            f"  They say that {show(each.amount)} was sent on {each.date}, as {each.reference!r}."
+            f"  They say that {show(each.whole)} was sent on {each.date}, as {each.reference!r}, "
+            f"with {show(each.amount)} of it for this run."
             for each in settlements
             if each.account == account
         ]
