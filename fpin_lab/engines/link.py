@@ -41,7 +41,7 @@ def run_on_link(
     run_id = submit(settings, out, link, resume=resume)
     print(f"Flower run {run_id}. Its log: flwr log {run_id} {link}", file=sys.stderr)
     if link != "local":
-        _name_offline_nodes(link)
+        name_offline_nodes(link)
     told = False
 
     def look() -> None:
@@ -69,7 +69,7 @@ def run_on_link(
         raise FpinError(f"The run finished, but {out} is on the SuperLink's machine, not this one.")
 
 
-def _name_offline_nodes(link: str) -> None:
+def name_offline_nodes(link: str) -> None:
     """Flower shows a ServerApp only the nodes that are connected, and this list has no names."""
     with suppress(FpinError):
         nodes = flwr("supernode", "list", link)["nodes"]

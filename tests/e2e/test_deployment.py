@@ -15,6 +15,7 @@ from client_app.receipts import ReceiptBook
 from deploy.federation import Services
 from fpin.base.errors import FpinError
 from fpin.ledger.verify import first_difference
+from fpin_lab.engines.link import name_offline_nodes
 
 from processes import environment, free_ports, shell
 from support import PROJECT, ledger
@@ -88,7 +89,9 @@ def finish_operator(services):
     return services.processes["operator"].returncode
 
 
-def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(services):
+def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(
+    services, monkeypatch, capsys
+):
     services.up("link")
     services.wait_for("link", "service_healthy")
     port, private = services.variables["FPIN_PORT"], services.variables["FPIN_LINK_PORT"]
@@ -107,6 +110,9 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(servic
         register, environment(FLWR_HOME=str(Path("stranger").absolute())), status=1
     )
     shell(register, environment(FLWR_HOME=str(Path("link").absolute())))
+    monkeypatch.setenv("FLWR_HOME", str(Path("link").absolute()))
+    name_offline_nodes("fpin")
+    assert re.search(r"not connected, by Flower's id: \d+\.", capsys.readouterr().err)
     assert status_at(private, "/health") == "200"
     for path in ("/health", "/v1/fleet/../../health", "/v1/fleet/%2e%2e/%2e%2e/health"):
         assert status_at(port, path) == "404"

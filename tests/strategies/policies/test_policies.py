@@ -1,32 +1,16 @@
-"""The tests that users run on their own policies, and a deployment, for each built-in one."""
+"""The tests that users run on their own policies, for the main ones. tests/e2e has all."""
 
 import pytest
 
 from fpin import PolicyTests
 from strategies import POLICIES
 
-from nodes import Node, deploy
-from support import ledger
+OURS = ("fpin", "fpin-plus", "fpin-appraised", "fedavg", "fedtrans")
 
 
 class TestBuiltIn(PolicyTests):
     test_it_learns_digits_and_pays_by_the_rules = None  # whole markets are in tests/e2e
 
-    @pytest.fixture(autouse=True, params=POLICIES)
+    @pytest.fixture(autouse=True, params=OURS)
     def _each(self, request):
         self.policy = POLICIES[request.param]
-
-
-@pytest.mark.parametrize("policy", POLICIES)
-def test_it_deploys_while_nodes_come_and_go(policy):
-    nodes = [Node(number) for number in range(4)]
-    nodes[3].online = False
-
-    def churn(entry):
-        nodes[3].online, nodes[0].online = entry.round >= 2, entry.round not in (3, 4)
-
-    deploy(nodes, policy=policy, rounds=8, test_data="digits", patience=0, on_round=churn)
-    assert [len(ledger().bids(round)) for round in range(1, 9)] == [3, 3, 4, 3, 3, 4, 4, 4]
-    for node in nodes:
-        assert node.receipts() == ledger().receipts(node.account)
-        assert not any(node.failures())
