@@ -87,10 +87,10 @@ class Deployment(Environment):
 
     def check_turnout(self, ledger: Ledger) -> None:
         """A node that is connected but cannot work is not what `min-nodes` asked for."""
-        last, labels = ledger.last_round().round, ledger.labels()
+        last, labels, absences = ledger.last_round().round, ledger.labels(), ledger.absences()
         able = {bid.account for round in range(1, last + 1) for bid in ledger.bids(round)}
-        able |= {each.account for each in ledger.absences() if each.cause == DECLINED}
-        unable = {each.account: each for each in ledger.absences() if each.account not in able}
+        able |= {each.account for each in absences if each.cause == DECLINED}
+        unable = {each.account: each for each in absences if each.account not in able}
         if unable and len(able) < self.settings.min_nodes:
             raise FpinError(
                 f"Only {len(able)} nodes ever answered a call for bids, but min-nodes is "

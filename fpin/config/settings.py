@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -125,6 +125,14 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
         """What a policy may see: everything that describes the simulated clients is reset."""
         defaults = {name: type(self).model_fields[name].default for name in _SIMULATED_TRUTH}
         return self.model_copy(update=defaults)
+
+
+def forbidden_changes(before: Settings, after: Settings) -> Iterator[tuple[str, Any, Any]]:
+    """The key, the old value and the new, for each difference that would alter a run's past."""
+    old = before.model_dump()
+    for key, value in after.model_dump().items():
+        if key not in CHANGEABLE and value != old[key]:
+            yield key, old[key], value
 
 
 def canonical(key: str) -> str:

@@ -6,7 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -219,10 +219,8 @@ class Ledger:
     def append(self, entries: Iterable[Any], *, unless_there: bool = False) -> None:
         """Call it while `writing`. Each is read back, so that what is signed is what is stored."""
         for entry in entries:
-            book = _TABLES[kind := type(entry)]
-            columns = f"({', '.join(kind._fields)}) VALUES ({', '.join('?' * len(entry))})"
-            insert = f"INSERT INTO {book} {columns}{' ON CONFLICT DO NOTHING' * unless_there}"
-            if self._db.execute(insert, entry).rowcount:
+            book = _TABLES[type(entry)]
+            if self._db.execute(_insert(book, unless_there), entry).rowcount:
                 self._unsigned.append(self._row(book, entry[: BOOKS[book].key]))
 
     def facts(self) -> dict[str, Any]:
@@ -316,8 +314,7 @@ class Ledger:
         return [kind(*row) for row in self._db.execute(query, values)]
 
     def _row(self, book: str, key: Sequence[Any]) -> Row:
-        where = " AND ".join(f"{name} = ?" for name in BOOKS[book].kind._fields[: len(key)])
-        return book, self._db.execute(f"{_query(book)} WHERE {where}", key).fetchone()
+        return book, self._db.execute(_query_by_key(book), key).fetchone()
 
     def _note(self, name: str, value: Any) -> None:
         self.append([Fact(name, json.dumps(value))], unless_there=True)
@@ -334,3 +331,16 @@ class Ledger:
 
 def _query(book: str) -> str:
     return f"SELECT {', '.join(BOOKS[book].kind._fields)} FROM {book}"
+
+
+@cache
+def _query_by_key(book: str) -> str:
+    kind, key = BOOKS[book]
+    return f"{_query(book)} WHERE {' AND '.join(f'{name} = ?' for name in kind._fields[:key])}"
+
+
+@cache
+def _insert(book: str, unless_there: bool) -> str:
+    names = BOOKS[book].kind._fields
+    columns = f"({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+    return f"INSERT INTO {book} {columns}{' ON CONFLICT DO NOTHING' * unless_there}"

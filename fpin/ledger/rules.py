@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from fpin.base.money import UNIT, show, to_millionths
-from fpin.config.settings import CHANGEABLE, Settings
+from fpin.config.settings import Settings, forbidden_changes
 from fpin.ledger.auction import Auction, terms_of
 from fpin.ledger.entries import Award, Bid, Rules, Terms
 from fpin.ledger.ledger import Ledger
@@ -19,7 +19,7 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
     yield from _changed_settings(history)
     budgets, settings = {each.budget for each in history}, history[0]
     rounds = {entry.round: entry for entry in ledger.rounds()}
-    last, spent = ledger.last_round(), 0
+    last, spent, built_in = ledger.last_round(), 0, known(settings.policy)
     for number in range(1, last.round + 2):
         terms, bids = ledger.terms(number), ledger.bids(number)
         if number <= last.round and (terms is None or number not in rounds):
@@ -29,7 +29,7 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
         if not _within(terms, spent, budgets):
             yield f"round {number}: the money available does not follow from the budget"
         recorded = ledger.rules(number)
-        rules = known(settings.policy) or recorded or _apparent_rules(ledger, terms, settings)
+        rules = built_in or recorded or _apparent_rules(ledger, terms, settings)
         yield from _wrong_terms(terms, bids, settings, rules, released=not recorded)
         auction = Auction(terms, bids)
         yield from _wrong_awards(auction, ledger.awards(number))
@@ -44,11 +44,9 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
 
 
 def _changed_settings(history: Sequence[Settings]) -> Iterator[str]:
-    first = history[0].model_dump()
     for number, settings in enumerate(history, 1):
-        for key, value in settings.model_dump().items():
-            if key not in CHANGEABLE and value != first[key]:
-                yield f"settings {number}: {key} is {value!r}, but began as {first[key]!r}"
+        for key, old, new in forbidden_changes(history[0], settings):
+            yield f"settings {number}: {key} is {new!r}, but began as {old!r}"
 
 
 def _apparent_rules(ledger: Ledger, terms: Terms, settings: Settings) -> Rules:

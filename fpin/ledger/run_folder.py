@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from fpin.base.errors import FpinError
 from fpin.base.files import refuse_file, write_whole
 from fpin.base.money import show, to_millionths
-from fpin.config.settings import CHANGEABLE, Settings
+from fpin.config.settings import CHANGEABLE, Settings, forbidden_changes
 from fpin.config.settings_file import read_toml, to_toml
 from fpin.ledger.endings import CHECKPOINT, write_checkpoint
 from fpin.ledger.entries import Round
@@ -128,13 +128,11 @@ def _go_on(ledger: Ledger, settings: Settings) -> None:
 
 
 def check_change(ledger: Ledger, settings: Settings) -> None:
-    before, after = ledger.settings().model_dump(), settings.model_dump()
-    for key, value in after.items():
-        if key not in CHANGEABLE and value != before[key]:
-            raise FpinError(
-                f"{key} was {before[key]!r} and cannot become {value!r}: that would alter the "
-                f"past. A resumed run may change {', '.join(CHANGEABLE)}."
-            )
+    for key, old, new in forbidden_changes(ledger.settings(), settings):
+        raise FpinError(
+            f"{key} was {old!r} and cannot become {new!r}: that would alter the "
+            f"past. A resumed run may change {', '.join(CHANGEABLE)}."
+        )
     last = ledger.last_round()
     open_awards = ledger.awards(last.round + 1)
     if settings.rounds < (begun := last.round + bool(open_awards)):

@@ -93,16 +93,16 @@ def _cut_back(ledger: Ledger) -> Iterator[str]:
     except (ValueError, TypeError):
         yield f"{CHECKPOINT}: it is damaged. If you trust the ledger, delete that file and resume"
         return
-    if not kept or (ledger.version > 1 and _has_signed(ledger, kept)):
+    if not kept or _has_signed(ledger, kept):
         return
     with Ledger(ledger.path) as live:
-        if not (live.version > 1 and _has_signed(live, kept)):
+        if not _has_signed(live, kept):
             end = f"the end of the books, after round {live.last_round().round}"
             yield f"{end}: {CHECKPOINT} signs {kept.size} entries that they do not begin with"
 
 
 def _has_signed(ledger: Ledger, checkpoint: Checkpoint) -> bool:
-    return checkpoint in ledger.log.checkpoints()
+    return ledger.version > 1 and checkpoint in ledger.log.checkpoints()
 
 
 def entry_name(book: str, key: str) -> str:

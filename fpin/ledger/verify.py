@@ -9,7 +9,7 @@ from typing import Any
 
 from fpin.base.errors import FpinError
 from fpin.base.money import to_units
-from fpin.config.settings import CHANGEABLE
+from fpin.config.settings import forbidden_changes
 from fpin.ledger import rules
 from fpin.ledger.endings import CHECKPOINT, summary_digest
 from fpin.ledger.ledger import Ledger
@@ -42,10 +42,10 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 def _settings(ledger: Ledger, folder: Path) -> Iterator[str]:
-    saved, recorded = settings_to_resume(folder, {}).model_dump(), ledger.settings().model_dump()
-    for key, value in saved.items():
-        if key not in CHANGEABLE and value != recorded[key]:
-            yield f"{SETTINGS}: {key} is {value!r}, but the books have {recorded[key]!r}"
+    for key, recorded, saved in forbidden_changes(
+        ledger.settings(), settings_to_resume(folder, {})
+    ):
+        yield f"{SETTINGS}: {key} is {saved!r}, but the books have {recorded!r}"
 
 
 def _ending(ledger: Ledger, folder: Path) -> Iterator[str]:
