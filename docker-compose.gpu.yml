@@ -9,6 +9,8 @@ x-gpu: &gpu
           - {driver: nvidia, count: 1, capabilities: [gpu]}
 
 services:
+  prepare:
+    build: {context: ., args: {TORCH: cuda}}
   node-a: *gpu
   node-b: *gpu
   node-c: *gpu

@@ -1,13 +1,8 @@
 # A whole federation on one machine: docker compose up --build
 # `make federation` runs these same commands as plain processes, with other FPIN_ROOT and FPIN_HOST.
 #
-# The SuperLink's control API has no login, so the SuperLink listens on loopback only, in a network
-# namespace that it shares with the proxy and the operator's commands. Nodes reach only the proxy.
-
-x-offline: &offline
-  FLWR_TELEMETRY_ENABLED: "0"
-  FLWR_DISABLE_UPDATE_CHECK: "1"
-  FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION: "1"
+# The SuperLink's control API has no login, so it listens on loopback only. `fpin link` runs it and
+# the proxy in one container, and the operator's command joins that container's network.
 
 x-service: &service
   image: fpin-demo
@@ -19,24 +14,20 @@ x-service: &service
 
 x-operator: &operator
   <<: *service
-  network_mode: service:proxy
   volumes: ["link:/federation/link", "runs:/federation/runs"]
   environment:
-    <<: *offline
-    FLWR_HOME: ${FPIN_ROOT:-/federation}/link
     FPIN_CACHE: ${FPIN_ROOT:-/federation}/link/cache
 
 x-node: &node
-  <<: *service  # a killed node is refused for a minute, so it must be restarted until it gets in
+  <<: *service
   depends_on:
-    proxy: {condition: service_healthy}
-    register: {condition: service_completed_successfully}
+    link: {condition: service_healthy}
 
 x-health: &health
-  interval: 10s
+  interval: 5s
   timeout: 5s
-  retries: 6
-  start_period: 30s
+  retries: 12
+  start_period: 60s
 
 services:
   prepare:
@@ -45,7 +36,8 @@ services:
     pull_policy: build
     restart: "no"
     network_mode: none
-    environment: *offline
+    environment:
+      FPIN_CACHE: ${FPIN_ROOT:-/federation}/link/cache
     command: >-
       python -m deploy.prepare ${FPIN_ROOT:-/federation} --address ${FPIN_HOST:-proxy}
       --port ${FPIN_PORT:-9443} --link-port ${FPIN_LINK_PORT:-9400}
@@ -56,120 +48,76 @@ services:
       - node-c:/federation/node-c
       - node-d:/federation/node-d
 
-  proxy:
-    <<: *service
-    environment: *offline
-    command: nginx -e stderr -p ${FPIN_ROOT:-/federation}/link -c nginx.conf
-    volumes: ["link:/federation/link"]
-    healthcheck:
-      <<: *health
-      test: >-
-        curl --silent --noproxy 127.0.0.1 --cacert ${FPIN_ROOT:-/federation}/link/ca.crt
-        https://127.0.0.1:${FPIN_PORT:-9443}/
-    depends_on:
-      prepare: {condition: service_completed_successfully}
-
   link:
     <<: *operator
-    command: >-
-      flower-superlink --host 127.0.0.1 --port ${FPIN_LINK_PORT:-9400}
-      --ssl-ca-certfile ${FPIN_ROOT:-/federation}/link/ca.crt
-      --ssl-certfile ${FPIN_ROOT:-/federation}/link/link.crt
-      --ssl-keyfile ${FPIN_ROOT:-/federation}/link/link.key
-      --database ${FPIN_ROOT:-/federation}/link/link.db
-      --enable-supernode-auth --disable-runtime-dependency-installation
+    command: fpin link ${FPIN_ROOT:-/federation}/link
+    networks:
+      default: {aliases: [proxy]}  # the name in its certificate
     healthcheck:
-      <<: *health
+      <<: *health  # through the proxy: 405 is the SuperLink's own answer, and 502 would be nginx's
       test: >-
-        curl --silent --fail --noproxy 127.0.0.1 --cacert ${FPIN_ROOT:-/federation}/link/ca.crt
-        https://127.0.0.1:${FPIN_LINK_PORT:-9400}/health
+        sh -c 'curl --silent --head --noproxy 127.0.0.1 --cacert "$$0" "$$1" | grep -q "^HTTP.* 405"'
+        ${FPIN_ROOT:-/federation}/link/ca.crt
+        https://127.0.0.1:${FPIN_PORT:-9443}/v1/fleet/pull-messages
     depends_on:
-      proxy: {condition: service_healthy}
-
-  register:
-    <<: *operator
-    restart: "no"
-    command: >-
-      sh -ec 'cd "$$FLWR_HOME"; for name in a b c d; do test -e $$name.registered ||
-      flwr supernode register $$name.pub fpin --name owner-$$name; touch $$name.registered; done'
-    depends_on:
-      link: {condition: service_healthy}
+      prepare: {condition: service_completed_successfully}
 
   node-a:  # clean labels
     <<: *node
     command: >-
-      flower-supernode --superlink ${FPIN_HOST:-proxy}:${FPIN_PORT:-9443} --port ${FPIN_PORT_A:-9401}
-      --root-certificates ${FPIN_ROOT:-/federation}/node-a/ca.crt
-      --auth-supernode-private-key ${FPIN_ROOT:-/federation}/node-a/node.key
-      --node-config 'cost=3.0 data="${FPIN_ROOT:-/federation}/node-a/data.npz"
-      state-dir="${FPIN_ROOT:-/federation}/node-a/state"'
+      fpin node ${FPIN_ROOT:-/federation}/node-a/invitation.toml
+      ${FPIN_ROOT:-/federation}/node-a/owner-a.toml
     environment:
-      <<: *offline
-      FLWR_HOME: ${FPIN_ROOT:-/federation}/node-a/flwr
       FPIN_CACHE: ${FPIN_ROOT:-/federation}/node-a/cache
     volumes: ["node-a:/federation/node-a"]
     healthcheck:
       <<: *health
-      test: curl --silent --fail --noproxy 127.0.0.1 http://127.0.0.1:${FPIN_PORT_A:-9401}/health
+      test: grep -q Connected ${FPIN_ROOT:-/federation}/node-a/state/connection.json
 
   node-b:  # 10% wrong labels, and two classes missing
     <<: *node
     command: >-
-      flower-supernode --superlink ${FPIN_HOST:-proxy}:${FPIN_PORT:-9443} --port ${FPIN_PORT_B:-9402}
-      --root-certificates ${FPIN_ROOT:-/federation}/node-b/ca.crt
-      --auth-supernode-private-key ${FPIN_ROOT:-/federation}/node-b/node.key
-      --node-config 'cost=2.0 data="${FPIN_ROOT:-/federation}/node-b/data.npz"
-      state-dir="${FPIN_ROOT:-/federation}/node-b/state"'
+      fpin node ${FPIN_ROOT:-/federation}/node-b/invitation.toml
+      ${FPIN_ROOT:-/federation}/node-b/owner-b.toml
     environment:
-      <<: *offline
-      FLWR_HOME: ${FPIN_ROOT:-/federation}/node-b/flwr
       FPIN_CACHE: ${FPIN_ROOT:-/federation}/node-b/cache
     volumes: ["node-b:/federation/node-b"]
     healthcheck:
       <<: *health
-      test: curl --silent --fail --noproxy 127.0.0.1 http://127.0.0.1:${FPIN_PORT_B:-9402}/health
+      test: grep -q Connected ${FPIN_ROOT:-/federation}/node-b/state/connection.json
 
   node-c:  # 30% wrong labels
     <<: *node
     command: >-
-      flower-supernode --superlink ${FPIN_HOST:-proxy}:${FPIN_PORT:-9443} --port ${FPIN_PORT_C:-9403}
-      --root-certificates ${FPIN_ROOT:-/federation}/node-c/ca.crt
-      --auth-supernode-private-key ${FPIN_ROOT:-/federation}/node-c/node.key
-      --node-config 'cost=0.5 cost-per-sample=0.003 data="${FPIN_ROOT:-/federation}/node-c/data.npz"
-      state-dir="${FPIN_ROOT:-/federation}/node-c/state"'
+      fpin node ${FPIN_ROOT:-/federation}/node-c/invitation.toml
+      ${FPIN_ROOT:-/federation}/node-c/owner-c.toml
     environment:
-      <<: *offline
-      FLWR_HOME: ${FPIN_ROOT:-/federation}/node-c/flwr
       FPIN_CACHE: ${FPIN_ROOT:-/federation}/node-c/cache
     volumes: ["node-c:/federation/node-c"]
     healthcheck:
       <<: *health
-      test: curl --silent --fail --noproxy 127.0.0.1 http://127.0.0.1:${FPIN_PORT_C:-9403}/health
+      test: grep -q Connected ${FPIN_ROOT:-/federation}/node-c/state/connection.json
 
   node-d:  # 60% wrong labels
     <<: *node
     command: >-
-      flower-supernode --superlink ${FPIN_HOST:-proxy}:${FPIN_PORT:-9443} --port ${FPIN_PORT_D:-9404}
-      --root-certificates ${FPIN_ROOT:-/federation}/node-d/ca.crt
-      --auth-supernode-private-key ${FPIN_ROOT:-/federation}/node-d/node.key
-      --node-config 'cost=1.0 data="${FPIN_ROOT:-/federation}/node-d/data.npz"
-      state-dir="${FPIN_ROOT:-/federation}/node-d/state"'
+      fpin node ${FPIN_ROOT:-/federation}/node-d/invitation.toml
+      ${FPIN_ROOT:-/federation}/node-d/owner-d.toml
     environment:
-      <<: *offline
-      FLWR_HOME: ${FPIN_ROOT:-/federation}/node-d/flwr
       FPIN_CACHE: ${FPIN_ROOT:-/federation}/node-d/cache
     volumes: ["node-d:/federation/node-d"]
     healthcheck:
       <<: *health
-      test: curl --silent --fail --noproxy 127.0.0.1 http://127.0.0.1:${FPIN_PORT_D:-9404}/health
+      test: grep -q Connected ${FPIN_ROOT:-/federation}/node-d/state/connection.json
 
   operator:
     <<: *operator
     restart: "no"
+    network_mode: service:link
     command: >-
-      sh -c 'if test -e "$$0/settings.toml"; then exec fpin resume "$$0" --link fpin; fi;
-      exec fpin run deploy/demo.toml --set test-data="$$FLWR_HOME/test.npz" --out "$$0" --link fpin'
-      ${FPIN_ROOT:-/federation}/runs/demo
+      sh -c 'if test -e "$$0/settings.toml"; then exec fpin resume "$$0" --link "$$1"; fi;
+      exec fpin run deploy/demo.toml --set test-data="$$1/test.npz" --out "$$0" --link "$$1"'
+      ${FPIN_ROOT:-/federation}/runs/demo ${FPIN_ROOT:-/federation}/link
     depends_on:
       node-a: {condition: service_healthy}
       node-b: {condition: service_healthy}

@@ -10,11 +10,20 @@ from flwr.clientapp import ClientApp
 from flwr.common import log
 
 from client_app.faults import Fault
-from client_app.sites import OwnSite, Site
+from client_app.own_site import OwnSite
+from client_app.sites import Site
 from fpin.base.plugins import load_object
 from fpin.config.settings import Settings
 from fpin.data.summaries import disclosed
-from fpin.protocol.messages import OVERDUE, BidReply, Description, Request, pack, request_in
+from fpin.protocol.messages import (
+    OVERDUE,
+    BidReply,
+    Description,
+    EvaluateReply,
+    Request,
+    pack,
+    request_in,
+)
 
 app = ClientApp()
 
@@ -58,6 +67,8 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
     site.check_willing(request)
     for finding in site.store.findings:
         log(WARNING, "%s", finding.text)
+    if site.privacy:
+        return pack(Description(token=request.token, round=request.round, manifest=None))
     manifest = disclosed(site.store)
     if not request.details:
         manifest = manifest.model_copy(update={"contents": None})
@@ -73,6 +84,9 @@ def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
     held = site.acknowledge(request)
     site.check_willing(request)
     size = site.size(request)
+    if site.privacy and site.privacy.standing().used_up:
+        site.note_privacy_spent(request.round)
+        return pack(BidReply(**dict(held), bid=None, samples=size, privacy_spent=True))
     return pack(BidReply(**dict(held), bid=site.bid(request) if size else None, samples=size))
 
 
@@ -89,13 +103,18 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
     site.check_order(request)
     from client_app import work
 
-    return work.train(request, site, content)
+    return (work.train_privately if site.privacy else work.train)(request, site, content)
 
 
 @app.evaluate()
 @_guarded
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
     site.check_willing(request)
+    if site.privacy:
+        token, round = request.token, request.round
+        return pack(
+            EvaluateReply(token=token, round=round, samples=0, correct=0, loss_sum=0.0, survey=None)
+        )
     from client_app import work
 
     return work.evaluate(request, site, content)

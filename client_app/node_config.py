@@ -1,16 +1,19 @@
-"""What a data owner gives `flower-supernode --node-config`."""
+"""What a data owner gives `fpin node`, or `flower-supernode --node-config`."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from client_app.privacy import FILE_NAME as SPENDING
+from client_app.privacy import Budget, Privacy
 from fpin.base.errors import FpinError, unknown
 from fpin.base.money import LARGEST_BID, to_millionths
 from fpin.base.plugins import load_object
-from fpin.config.groups import Cost
+from fpin.config.groups import DELTA, PRIVATE_JOBS, Cost, Delta, Epsilon, PrivateJobs
 from fpin.config.settings import canonical
 
 NODES_HOME = Path("~/.fpin")
@@ -29,6 +32,9 @@ class NodeConfig(BaseModel):
     encoder: Path | None = None
     state_dir: Path | None = None
     train_alone: bool = False
+    epsilon: Epsilon = math.inf
+    delta: Delta = DELTA
+    private_jobs: PrivateJobs = PRIVATE_JOBS
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -41,7 +47,12 @@ class NodeConfig(BaseModel):
             config = cls.model_validate(given)
         except ValidationError as error:
             first = error.errors()[0]
-            raise FpinError(f"Node setting {first['loc'][0]}: {first['msg']}.") from None
+            problem = first["msg"].removeprefix("Value error, ")
+            raise FpinError(f"Node setting {first['loc'][0]}: {problem}.") from None
+        if config.epsilon == math.inf and given.keys() & {"delta", "private-jobs"}:
+            raise FpinError("delta and private-jobs protect nothing without epsilon.")
+        if config.epsilon < math.inf and config.train_alone:
+            raise FpinError("A node with epsilon scores no model, so it cannot offer train-alone.")
         if bool(config.cost_function) == (
             config.cost is not None or config.cost_per_sample is not None
         ):
@@ -57,6 +68,20 @@ class NodeConfig(BaseModel):
         """Where receipts and corrections live; by default one place per data path."""
         digest = hashlib.sha256(self.source.encode()).hexdigest()[:8]
         return (self.state_dir or NODES_HOME / f"{Path(self.source).stem}-{digest}").expanduser()
+
+    @property
+    def privacy(self) -> Privacy | None:
+        if self.epsilon < math.inf:
+            return Privacy(self.folder, Budget(self.epsilon, self.delta, self.private_jobs))
+        return None
+
+    def check_still_private(self) -> None:
+        """A node that has been private does not stop being so because a line was lost."""
+        if not self.privacy and (spent := self.folder / SPENDING).exists():
+            raise FpinError(
+                "This node has been private, but epsilon is no longer set. Set it, or move "
+                f"{spent} away to work with no bound."
+            )
 
     def bid(self, round: int, samples: int) -> int | None:
         price = (self.cost or 0) + (self.cost_per_sample or 0) * samples

@@ -29,6 +29,9 @@ _TABLES = {
     "bids": """(run TEXT, round INTEGER, account TEXT NOT NULL, bid INTEGER,
         PRIMARY KEY (run, round))""",
     "conflicts": "(run TEXT PRIMARY KEY, cause TEXT NOT NULL, proofs TEXT NOT NULL)",
+    "losses": """(run TEXT, round INTEGER, bid INTEGER NOT NULL, ceiling INTEGER NOT NULL,
+        cause TEXT NOT NULL, PRIMARY KEY (run, round))""",
+    "appraisals": "(run TEXT PRIMARY KEY, appraisal REAL NOT NULL)",
 }
 
 

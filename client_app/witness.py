@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from client_app.faults import Fault
@@ -142,6 +143,14 @@ class Witness:
                 row = self.run, str(conflict), self.request.proofs.model_dump_json()
                 db.execute("INSERT OR IGNORE INTO conflicts VALUES (?, ?, ?)", row)
             _refuse(text)
+
+
+def trust_key(folder: Path, key: str) -> None:
+    """An invitation names the operator's key, so the node need not take the first that it sees."""
+    known = read_text(folder / KEYS, "UTF-8").lower().split() if (folder / KEYS).exists() else []
+    if key not in known:
+        before = read_text(folder / KEYS, "UTF-8").rstrip() + "\n" if known else ""
+        write_whole(folder / KEYS, f"{before}{key}\n")
 
 
 def _follows(held: Checkpoint, proofs: Proofs) -> bool:

@@ -1,5 +1,7 @@
 """A node's answers that need the model. Only this part of the ClientApp imports torch."""
 
+import hashlib
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +9,12 @@ from typing import Any
 
 import numpy as np
 from flwr.app import RecordDict
+from safetensors.numpy import load, save
 
 from client_app.memory import Memory
 from client_app.sites import Site
 from fpin.base.seeds import derive
+from fpin.learning.accounting import Release
 from fpin.learning.alone import best_alone
 from fpin.learning.learner import Learner
 from fpin.learning.recipes import recipe_class
@@ -52,6 +56,38 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
     return pack(
         site.conduct.tell_training(reply), to_record(learner.weights()), to_record(recipe.notes)
     )
+
+
+def train_privately(request: Request, site: Site, content: RecordDict) -> RecordDict:
+    """Only the model comes from the data. The losses are those of chance, and no note changes."""
+    from fpin.learning.recipes.private_sgd import PrivateSgd
+
+    assert site.privacy
+    assert request.data_schema
+    round, size = request.round, site.size(request)
+
+    def trained(release: Release, secret: bytes) -> bytes:
+        with _learner(TRAIN, request, site, content) as learner:
+            samples = site.training(learner, round)
+            memory = Memory(site.folder, request.run, samples)
+            kept = memory.recall(round)
+            recipe = PrivateSgd(
+                learner, samples, round, 0, memory=kept, release=release, size=size, secret=secret
+            )
+            site.conduct.work(recipe)
+        memory.keep(round, recipe.memory)
+        return save({name: np.array(each, order="C") for name, each in learner.weights().items()})
+
+    job = hashlib.sha256(json.dumps([request.run, round]).encode())
+    for name, array in sorted(content.array_records["model"].items()):
+        job.update(name.encode() + array.data)
+    weights = load(site.privacy.job(job.hexdigest(), trained))
+    chance = size * math.log(len(request.data_schema.classes))
+    reply = TrainReply(
+        token=request.token, round=round, samples=size, loss_sum=chance, importance=chance
+    )
+    in_order = to_record({name: weights[name] for name in sorted(weights)})
+    return pack(site.conduct.tell_training(reply), in_order, content.array_records.get("notes"))
 
 
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
@@ -103,7 +139,7 @@ def _learner(kind: str, request: Request, site: Site, content: RecordDict) -> It
         raise ValueError("a request for work must carry the schema")
     learner = site.learner(request.data_schema)
     learner.load(to_weights(content.array_records["model"]))
-    site.remember(learner)
+    site.remember(learner, kind == TRAIN and (request.round == 1 or request.recipe == "first-job"))
     before = learner.passes
     yield learner
     learner.check_frozen()

@@ -138,7 +138,7 @@ def main(root: Path) -> int:
                 f"Starting. The logs are in {root / 'logs'}; Ctrl-C stops everything.", flush=True
             )
             services.up("operator")
-            print("The nodes are up, and the run is submitted. It takes a few minutes.", flush=True)
+            print("The nodes are up, and the run is submitted. It takes a minute.", flush=True)
             services.supervise(
                 lambda: services.processes["operator"].poll() is not None, float("inf")
             )

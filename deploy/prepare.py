@@ -1,4 +1,4 @@
-"""Give the demo's services their keys and data: python -m deploy.prepare ROOT [KEYS OPTION]...
+"""Give the demo's services their keys and data: python -m deploy.prepare ROOT [LINK OPTION]...
 
 Real owners make their own keys and bring their own data; docs/deployment.md shows how.
 """
@@ -7,29 +7,41 @@ import shutil
 import sys
 from pathlib import Path
 
+import tomli_w
+
 from examples.sample_data import OWNERS, write_owners
-from fpin_cli.main import main as fpin
+from fpin.protocol.invitation import FILE_NAME as INVITATION
+from fpin_cli.arguments import parser
+from fpin_cli.deploy import link_folder
+from fpin_cli.deploy.credentials import node_files, write_files
+
+PRICES = {
+    "a": {"cost": 3.0},
+    "b": {"cost": 2.0},
+    "c": {"cost": 0.5, "cost-per-sample": 0.003},
+    "d": {"cost": 1.0},
+}
 
 
-def prepare(root: Path, link_options: list[str]) -> int:
-    link = root / "link"
-    if (link / "prepared").exists():
-        return 0
-    if not (link / "ca.crt").exists() and (status := fpin(["keys", str(link), *link_options])):
-        return status
-    write_owners(link)
+def prepare(root: Path, link_options: list[str]) -> None:
+    """It keeps whatever keys and data it finds, so volumes of an earlier demo go on."""
+    args = parser().parse_args(["link", str(link := root / "link"), *link_options])
+    link_folder.prepare(link, args.address, args.port, args.link_port, {"label-column": "label"})
+    if not (link / "prepared").exists():
+        write_owners(link)
     for name in OWNERS:
         node = root / f"node-{name}"
-        if not (node / "node.key").exists() and (
-            status := fpin(["keys", str(node), "--node", "node"])
-        ):
-            return status
-        shutil.copy(node / "node.pub", link / f"{name}.pub")
-        shutil.copy(link / "ca.crt", node)
-        shutil.move(link / f"{name}.npz", node / "data.npz")
+        if not (node / "node.pub").exists():
+            write_files(node, node_files("node"))
+        if (data := link / f"{name}.npz").exists():
+            shutil.move(data, node / "data.npz")
+        own = {"data": "data.npz", "key": "node.key", "state-dir": "state", **PRICES[name]}
+        if not (file := node / f"owner-{name}.toml").exists():
+            file.write_text(tomli_w.dumps(own))
+        shutil.copy(node / "node.pub", link / link_folder.MEMBERS / f"owner-{name}.pub")
+        shutil.copy(link / INVITATION, node)
     (link / "prepared").touch()
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(prepare(Path(sys.argv[1]), sys.argv[2:]))
+    prepare(Path(sys.argv[1]), sys.argv[2:])

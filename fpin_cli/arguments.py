@@ -95,9 +95,44 @@ def _keys(command: ArgumentParser) -> None:
     command.add_argument("--node", action="append", default=[], metavar="NAME", help=node)
 
 
+def _link_command(command: ArgumentParser) -> None:
+    home = "for the link's keys, its invitation, and its members' .pub files"
+    command.add_argument("home", type=Path, metavar="DIR", help=home)
+    file = "a run's settings. Those that say how data is read go into the invitation"
+    command.add_argument("file", type=Path, nargs="?", metavar="FILE.toml", help=file)
+    _set(command, "one such setting; may be repeated")
+    address = "the host name or IP address that nodes will use; needed only the first time"
+    command.add_argument("--address", metavar="HOST", help=address)
+    command.add_argument("--port", type=int, help="where nodes connect (9443)")
+    command.add_argument("--link-port", type=int, help="the private port (8000)")
+
+
+def _node(command: ArgumentParser) -> None:
+    command.add_argument("invitation", type=Path, metavar="INVITATION", help="from the operator")
+    file = "your data, price and privacy. The file's name is the one that the operator sees"
+    command.add_argument("file", type=Path, metavar="NODE.toml", help=file)
+    unit = "print a systemd unit that runs this node, and stop"
+    command.add_argument("--systemd", action="store_true", help=unit)
+
+
+def _status(command: ArgumentParser) -> None:
+    _state(command)
+    _format(command)
+
+
+def _approve(command: ArgumentParser) -> None:
+    _state(command)
+    hash = "approve what has this hash; without it, show what waits"
+    command.add_argument("--hash", action="append", default=[], metavar="SHA256", help=hash)
+
+
+def _state(command: ArgumentParser) -> None:
+    state = "the node's TOML file, state-dir or data; by default, the nodes under ~/.fpin"
+    command.add_argument("folder", type=Path, nargs="?", metavar="NODE", help=state)
+
+
 def _earnings(command: ArgumentParser) -> None:
-    state = "the node's state-dir or its data; by default, every node under ~/.fpin"
-    command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
+    _state(command)
     against = "hold them against the operator's books in this run folder; status 1 if they differ"
     command.add_argument("--against", type=Path, metavar="RUN", help=against)
     _format(command)
@@ -130,16 +165,22 @@ def _runs(command: ArgumentParser) -> None:
 
 
 def _labels(command: ArgumentParser) -> None:
-    state = "the node's state-dir or its data, or a simulation's run folder with --account"
+    state = "the node's TOML file, state-dir or data, or a simulation's run folder with --account"
     command.add_argument("folder", type=Path, nargs="?", metavar="DIR", help=state)
     command.add_argument("--account", help="a simulated client")
-    model = "a model.pt from the operator, in place of the last one that the node was sent"
-    command.add_argument("--model", type=Path, metavar="FILE", help=model)
+    _model(command)
     command.add_argument("--top", type=int, default=200, help="samples on the page (200)")
 
 
+def _model(command: ArgumentParser) -> None:
+    model = "a model.pt from the operator, in place of the last one that the node was sent"
+    command.add_argument("--model", type=Path, metavar="FILE", help=model)
+
+
 def _predict(command: ArgumentParser) -> None:
-    _folder(command)
+    folder = "a run folder, or a node's TOML file or state-dir"
+    command.add_argument("folder", type=Path, metavar="DIR", help=folder)
+    _model(command)
     inputs = "images, folders of them, tables or .npz files"
     command.add_argument("inputs", type=Path, nargs="+", metavar="PATH", help=inputs)
     _format(command)
@@ -169,7 +210,7 @@ def _out(command: ArgumentParser, help: str) -> None:
 
 
 def _link(command: ArgumentParser) -> None:
-    link = "run through Flower, on this SuperLink; 'local' is Flower's simulation"
+    link = "run through Flower, on the link in this folder or of this name; 'local' simulates"
     command.add_argument("--link", metavar="NAME", help=link)
 
 
@@ -198,7 +239,11 @@ _COMMANDS = {
     "reproduce": ("Draw the papers' figures, and the leaderboard.", _reproduce),
     "audit": ("Measure what dishonest behaviours earn.", _audit),
     "init": ("Write a small Flower app for your own data and model.", _init),
-    "keys": ("Make TLS certificates and node keys.", _keys),
+    "link": ("Run the operator's SuperLink and proxy, and admit members.", _link_command),
+    "node": ("Run a data owner's node.", _node),
+    "status": ("Say whether a node is connected, and how its rounds went.", _status),
+    "approve": ("Show or approve the code and downloads that a node has refused.", _approve),
+    "keys": ("Make TLS certificates and node keys for Flower's own commands.", _keys),
     "earnings": ("Show a node's receipts, or check the operator's books by them.", _earnings),
     "labels": ("List the labels on a node that are most likely wrong.", _labels),
 }

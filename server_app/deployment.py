@@ -1,5 +1,6 @@
 """Real nodes, which describe their data and keep it."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ from fpin.ledger.ledger import Ledger
 from fpin.protocol.messages import DESCRIBE, EVALUATE, Description
 from fpin.protocol.records import to_record
 from fpin.report.alternatives import Alternative, Alternatives
-from server_app.environment import Environment
+from server_app.environment import Environment, private_notice
 from strategies import PaidFederation
 from strategies.round.evaluation import reported_scores, usable_reports
 from strategies.round.market import DECLINED, described
-from strategies.transport.broadcast import Broadcast, Sender
+from strategies.transport.broadcast import EXHAUSTED, Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Roster
 
@@ -40,7 +41,12 @@ class Deployment(Environment):
         refuse_problems(overview.findings)  # before waiting for any node
         if (settings := self.settings).true_label_column:
             raise FpinError("true-label-column is for simulations: real nodes know no truth.")
-        sender = Sender(self.roster, "", settings.for_nodes(), hold_out=True)
+        if settings.epsilon < math.inf:
+            raise FpinError(
+                "epsilon is for simulations: a real node's privacy is set by its owner, in the "
+                "node's own settings."
+            )
+        sender = Sender(self.roster, "", settings.for_real_nodes(), hold_out=True)
         question = Broadcast(sender, DESCRIBE, 0, settings.train_deadline)  # data may need decoding
         members, answers, silent = self.roster.members(grid, settings), {}, []
         self.by_name: dict[str, Manifest] = {}
@@ -58,11 +64,21 @@ class Deployment(Environment):
         if silent:
             notice = f"These nodes did not describe their data: {listed(sorted(silent))}."
             overview.findings.append(Finding(f"{notice} Their logs say more."))
+        private = []
         for account in sorted(answers):
             name = members[account].label
-            self.by_name[f"{name} ({account})" if name in self.by_name else name] = answers[
-                account
-            ].manifest
+            if manifest := answers[account].manifest:
+                self.by_name[f"{name} ({account})" if name in self.by_name else name] = manifest
+            else:
+                private.append(name)
+        if private and not (self.by_name or optional):
+            raise FpinError(
+                "Private nodes neither describe their data nor score a model, and all of these "
+                f"are private: {listed(private)}. Give the server test-data."
+            )
+        if private:
+            notice = f"These nodes are private, and are not counted: {listed(private)}."
+            overview.findings.append(Finding(f"{notice} {private_notice(settings)}"))
         self.volunteers = {account for account in answers if answers[account].trains_alone}
         self.manifests = list(self.by_name.values())
         self.up_to_date = all(manifest.contents for manifest in self.manifests)
@@ -89,7 +105,7 @@ class Deployment(Environment):
         """A node that is connected but cannot work is not what `min-nodes` asked for."""
         last, labels, absences = ledger.last_round().round, ledger.labels(), ledger.absences()
         able = {bid.account for round in range(1, last + 1) for bid in ledger.bids(round)}
-        able |= {each.account for each in absences if each.cause == DECLINED}
+        able |= {each.account for each in absences if each.cause in (DECLINED, EXHAUSTED)}
         unable = {each.account: each for each in absences if each.account not in able}
         if unable and len(able) < self.settings.min_nodes:
             raise FpinError(

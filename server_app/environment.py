@@ -64,3 +64,14 @@ class Environment(ABC):
 
     def check_turnout(self, ledger: Ledger) -> None:  # noqa: B027
         """Called when all is written. It raises if too few holders took part."""
+
+
+def private_notice(settings: Settings) -> str:
+    """What an operator must know if some of the holders train under differential privacy."""
+    notice = "They train by DP-SGD, whatever the policy's recipe, and their sizes are noised."
+    if settings.policy in ("fpin-appraised", "fedavg"):
+        return notice
+    return (
+        f"{notice} They report no losses or surveys, so {settings.policy} may misjudge them: "
+        "their losses count as those of chance. fpin-appraised needs no such report."
+    )

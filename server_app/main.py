@@ -8,9 +8,10 @@ from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 
 from fpin.base.errors import FpinError, printable
+from fpin.base.files import flower_home
 from fpin.base.money import show
 from fpin.config.settings import Settings, paths_in
-from fpin.config.settings_file import LAUNCH_KEYS
+from fpin.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import REPORT, settings_to_resume
 from server_app.run import federation_run
@@ -28,13 +29,15 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _serve(grid: Grid, context: Context) -> None:
-    resume = context.run_config.get("resume", False)
+    config, given = dict(context.run_config), dict(grid.run.override_config)
+    if order := config.pop(ORDER, ""):
+        config = given = read_toml(file := flower_home() / ORDERS / Path(str(order)).name)
+        file.unlink()
+    resume = config.get("resume", False)
     if not isinstance(resume, bool):
         raise FpinError(f"resume must be true or false, without quotes, not {resume!r}.")
-    out = (
-        Path(str(context.run_config.get("out") or f"runs/{context.run_id}")).expanduser().resolve()
-    )
-    given = grid.run.override_config if resume else context.run_config
+    out = Path(str(config.get("out") or f"runs/{context.run_id}")).expanduser().resolve()
+    given = given if resume else config
     values = {key: value for key, value in given.items() if key not in LAUNCH_KEYS}
     for key, path in paths_in(values).items():
         if not path.is_absolute():

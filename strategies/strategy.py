@@ -18,6 +18,7 @@ from strategies.federation import Federation
 from strategies.round import checks, evaluation, steps
 from strategies.round.market import described
 from strategies.round.server import Server
+from strategies.transport.broadcast import EXHAUSTED
 
 MOST_ROUNDS_WITHOUT_QUORUM = 5  # in a row, before the run stops
 
@@ -77,7 +78,10 @@ class PaidFederation(Strategy):
         self.settle(grid)
         done = self.ledger.last_round().round
         if self._rounds_without_quorum >= min(MOST_ROUNDS_WITHOUT_QUORUM, done) > 0:
-            raise FpinError(self._why_no_quorum(done))
+            spent = EXHAUSTED in {each.cause for each in self.ledger.absences(done)}
+            if not spent or self.ledger.awards(done) or self._rounds_without_quorum == done:
+                raise FpinError(self._why_no_quorum(done))
+            self.ledger.record_stop("Every member that could win has used up its privacy budget.")
         result.arrays = to_record(self.federation.learner.whole(to_weights(arrays)))
         return result
 
@@ -94,7 +98,7 @@ class PaidFederation(Strategy):
             raise FpinError(f"Round {server_round} is not the next in {self.ledger.path}.")
         start = self.federation.learner.travelling(to_weights(arrays))
         self._round = awarded = steps.bid(self.server, grid, server_round, start)
-        self.out_of_budget = awarded is None
+        self.out_of_budget = awarded is None and not self.ledger.stop_reason()
         return awarded.orders.messages if awarded else []
 
     def aggregate_train(

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 from fpin.base.offline import SWITCHES
@@ -58,3 +59,10 @@ def code(tmp_path_factory):
     where = released.python(folder, "-P", "-c", "import fpin; print(fpin.__file__)")
     assert where.startswith(str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _own_log_handlers(monkeypatch):
+    """`fpin node` replaces them."""
+    logger = logging.getLogger("flwr")
+    monkeypatch.setattr(logger, "handlers", logger.handlers)

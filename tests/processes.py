@@ -39,6 +39,16 @@ def started(command, env=None, **options):
         process.wait()
 
 
+def descendant(process, word):
+    """The id of the one process under `process` that has `word` in its command."""
+    table = subprocess.check_output(["ps", "-eww", "-o", "pid=,ppid=,args="], text=True)
+    rows, family = [line.split(maxsplit=2) for line in table.splitlines()], {process.pid}
+    for _ in range(5):
+        family |= {int(pid) for pid, parent, _ in rows if int(parent) in family}
+    [found] = [int(pid) for pid, _, args in rows if int(pid) in family and word in args]
+    return found
+
+
 def shell(script, env=None, seconds=900, status=0):
     """Run `script` in bash, end whatever it leaves behind, and return what it printed."""
     log = Path("shell.log")

@@ -23,6 +23,7 @@ while sys.stdin.buffer.peek(1):
 def unpack(folder):
     archive = subprocess.check_output(["git", "archive", COMMIT], cwd=PROJECT)
     subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+    (folder / "examples/__init__.py").touch()  # or Opacus's package of that name would hide it
     return folder
 
 

@@ -16,6 +16,10 @@ def cache_dir() -> Path:
     return path
 
 
+def flower_home() -> Path:
+    return Path(os.environ.get("FLWR_HOME") or "~/.flwr").expanduser().absolute()
+
+
 def refuse_file(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise FpinError(f"{folder} is a file, not a folder.")

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fpin.base.money import LARGEST_BID, UNIT
 
@@ -15,6 +15,20 @@ Positive = Annotated[float, Field(gt=0, le=1e12)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
 Price = Annotated[float, Field(ge=1 / UNIT, le=LARGEST_BID)]
 Cost = Annotated[float, Field(ge=0, le=LARGEST_BID)]
+Delta = Annotated[float, Field(ge=1e-10, le=1e-2)]
+PrivateJobs = Annotated[int, Field(ge=1, le=1000)]
+
+DELTA, PRIVATE_JOBS = 1e-5, 10
+LEAST_EPSILON, MOST_EPSILON = 0.1, 50  # beyond these, the accountant is slow or too coarse
+
+
+def _usable_epsilon(value: float) -> float:
+    if not (LEAST_EPSILON <= value <= MOST_EPSILON or value == math.inf):
+        raise ValueError(f"it must be from {LEAST_EPSILON} to {MOST_EPSILON}, or inf for no bound")
+    return value
+
+
+Epsilon = Annotated[float, AfterValidator(_usable_epsilon)]
 
 
 class _Group(BaseModel):
@@ -91,6 +105,9 @@ class TrainingSettings(_Group):
     workers: Annotated[int, Field(ge=0, le=1024)] = 0
     evaluate_every: Count = 1
     alternatives: Literal["quick", "all", "none"] = "quick"
+    epsilon: Epsilon = math.inf
+    delta: Delta = DELTA
+    private_jobs: PrivateJobs = PRIVATE_JOBS
 
     def decay(self, round: int) -> float:
         """The share of `learning-rate` that is left in `round`."""

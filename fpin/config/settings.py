@@ -23,6 +23,7 @@ from fpin.config.groups import (
 from mechanism.pricing import PRICING_RULES
 
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10")
+A_FOLDER = "folder:"  # before an encoder's name, if the operator has it in one
 
 _PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key")
 DATA_SETS = ("dataset", "test_data", "outside_data")
@@ -30,9 +31,18 @@ _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed",
 _SINCE_0_1 = (
     *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
     *("number_columns", "category_columns", "bad_files", "alternatives"),
-    *("patience", "deviators"),
+    *("patience", "deviators", "epsilon", "delta", "private_jobs"),
 )
 _SERVERS_OWN = {"currency", "signing_key"}
+READING = (
+    *("classes", "image_size", "label_column", "client_column", "ignore_columns", "bad_files"),
+    *("number_columns", "category_columns", "text_columns", "picture_column"),
+    *("encoder", "encoder_revision", "task"),
+)
+_TRAINING = (
+    *("model", "local_epochs", "batch_size", "learning_rate", "lr_decay", "momentum", "precision"),
+)
+_FOR_OWN_CODE = ("seed", "rounds")  # a user's task or recipe may build on these
 # Changing any other setting would make a resumed run contradict its own past.
 CHANGEABLE = (
     *("rounds", "budget", "bid-deadline", "train-deadline", "min-nodes"),
@@ -116,10 +126,21 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
         return self.partition == "natural" or bool(self.client_column)
 
     def for_nodes(self) -> str:
-        """As JSON. A node of fpin 0.1 refuses the newer keys, so those go only if they are set."""
+        """As JSON, for simulated clients, which build their whole world from it."""
+        return self.model_dump_json(exclude=self._unknown_to_0_1() | _SERVERS_OWN)
+
+    def for_real_nodes(self) -> str:
+        """As JSON: how to read data and to train. It has no money, and no path of the server's."""
+        own_code = _FOR_OWN_CODE if self.task or ":" in self.policy else ()
+        needed = {*READING, *_TRAINING, *own_code} - self._unknown_to_0_1()
+        folder = Path(self.encoder)
+        shown = {"encoder": f"{A_FOLDER}{folder.name}"} if folder.is_absolute() else {}
+        return self.model_copy(update=shown).model_dump_json(include=needed)
+
+    def _unknown_to_0_1(self) -> set[str]:
+        """A node of fpin 0.1 refuses the newer keys, so those go only if they are set."""
         fields = type(self).model_fields
-        unset = {name for name in _SINCE_0_1 if getattr(self, name) == fields[name].default}
-        return self.model_dump_json(exclude=unset | _SERVERS_OWN)
+        return {name for name in _SINCE_0_1 if getattr(self, name) == fields[name].default}
 
     def without_truth(self) -> Self:
         """What a policy may see: everything that describes the simulated clients is reset."""

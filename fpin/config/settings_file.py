@@ -12,6 +12,8 @@ from fpin.config.settings import Settings, anchored
 
 # Flower has no flags of ours, so `--out` and `fpin resume` travel in its run config.
 LAUNCH_KEYS: dict[str, Any] = {"out": "", "resume": False}
+# Every node can read the run config. So it may instead name an order: a file in the link's folder.
+ORDER, ORDERS = "order", "orders"
 
 
 def read_toml(path: Path) -> dict[str, Any]:

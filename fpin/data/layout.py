@@ -17,7 +17,8 @@ Convert = Callable[[np.ndarray], np.ndarray]
 class Layout:
     """Called with some stored rows. `vectors` has an encoded column's, by the column's place.
 
-    `findings` says where many values are in none of a column's categories.
+    `findings` says where many values are in none of a column's categories. Unless it is `strict`,
+    values that cannot be read count as blank, however many they are.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class Layout:
         vectors: Mapping[int, np.ndarray],
         schema: Schema,
         source: str,
+        strict: bool = True,
     ) -> None:
         places = {heading(each.name): place for place, each in enumerate(held)}
         self._width, start, problems = schema.shape[0], 0, []
@@ -49,7 +51,7 @@ class Layout:
                 some = stored[:: len(stored) // _SAMPLE + 1, place]
                 self.findings += unread_values(source, held[place], column, some, convert(some))
             start += column.width
-        refuse_problems([*map(problem, problems), *self.findings])
+        refuse_problems([*map(problem, problems), *(self.findings if strict else ())])
         table = np.reshape(plain, (-1, 3))
         self._from, self._to = table[:, :2].T.astype(np.intp)
         self._fills = table[:, 2].astype(np.float32)

@@ -109,14 +109,14 @@ class Store:
         counts = self.manifest.counts(hold_out)[0]
         return sum(count for count, place in zip(counts, places, strict=True) if place >= 0)
 
-    def everything(self, schema: Schema) -> Samples:
+    def everything(self, schema: Schema, strict: bool = True) -> Samples:
         """The samples of the federation's classes."""
         inputs, labels = self.array("inputs"), self.labels(schema.classes)
         rows = np.flatnonzero(labels >= 0)
         if schema.used and self.held:
             places = range(len(self.held))
             vectors = {n: self.array(f"vectors-{n}") for n in places if self.has(f"vectors-{n}")}
-            layout = Layout(inputs, self.held, vectors, schema, self.source)
+            layout = Layout(inputs, self.held, vectors, schema, self.source, strict)
             return Samples(inputs, rows, labels[rows], layout)
         by_name = schema.features and self.manifest.features
         coded = any(held.kind != "number" for held in self.held)
@@ -131,9 +131,9 @@ class Store:
             return Samples(inputs, rows, labels[rows])
         return Samples(inputs, rows, labels[rows], lambda batch: batch.take(order, axis=-1))
 
-    def split(self, schema: Schema, hold_out: bool) -> tuple[Samples, Samples]:
+    def split(self, schema: Schema, hold_out: bool, strict: bool = True) -> tuple[Samples, Samples]:
         """The training samples, and the test samples with their true labels if those are known."""
-        samples = self.everything(schema)
+        samples = self.everything(schema, strict)
         held = self.array("held_out")[samples.rows] & (hold_out or self.manifest.own_split)
         test = samples.take(held)
         if self.has("true_labels"):

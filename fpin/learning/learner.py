@@ -122,7 +122,7 @@ class Learner:
         self.passes += len(samples)
         with torch.inference_mode(), self._precision():
             outputs = [
-                self.model(self._inputs(samples, slice(start, start + _INFERENCE_BATCH))).float()
+                self.model(self.inputs(samples, slice(start, start + _INFERENCE_BATCH))).float()
                 for start in range(0, len(samples), _INFERENCE_BATCH)
             ]
         return torch.cat(outputs).cpu().numpy().astype(np.float64)
@@ -134,6 +134,10 @@ class Learner:
         logits = self.logits(samples)
         correct = (logits.argmax(axis=1) == samples.labels).sum()
         return int(correct), float(losses(logits, samples.labels).sum())
+
+    def inputs(self, samples: Samples, positions: slice | np.ndarray) -> Tensor:
+        stored = torch.from_numpy(samples.read(positions)).to(self.device)
+        return self.task.prepare(stored, self.schema)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         """Class indices, or any other numbers, as the model's losses take them."""
@@ -209,13 +213,9 @@ class Learner:
 
     def _feed(self, samples: Samples) -> Feed:
         if len(samples) * math.prod(self.schema.shape) * 4 > RESIDENT_BYTES:
-            return lambda rows, _: self._inputs(samples, rows)
-        resident = self._inputs(samples, slice(None))
+            return lambda rows, _: self.inputs(samples, rows)
+        resident = self.inputs(samples, slice(None))
         return lambda _, rows: resident[rows]
-
-    def _inputs(self, samples: Samples, positions: slice | np.ndarray) -> Tensor:
-        stored = torch.from_numpy(samples.read(positions)).to(self.device)
-        return self.task.prepare(stored, self.schema)
 
     def _precision(self) -> AbstractContextManager[object]:
         mixed = self.settings.precision == "bfloat16"

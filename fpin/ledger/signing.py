@@ -1,6 +1,5 @@
 """The operator's Ed25519 key, and the checkpoints that it signs. Keys and hashes are in hex."""
 
-import os
 from hashlib import blake2b, sha256
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -11,7 +10,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from filelock import FileLock
 
 from fpin.base.errors import FpinError
-from fpin.base.files import write_whole
+from fpin.base.files import flower_home, write_whole
+
+KEY_NAME = "fpin-signing.key"
 
 
 class Checkpoint(NamedTuple):
@@ -48,8 +49,7 @@ def is_signed(text: str, signature: str, key: str) -> bool:
 
 def usual_key_file() -> Path:
     """Beside the SuperLink's own state, and never in a run folder, which others may be shown."""
-    home = Path(os.environ.get("FLWR_HOME") or "~/.flwr").expanduser()
-    return home.absolute() / "fpin-signing.key"
+    return flower_home() / KEY_NAME
 
 
 class Signer:

@@ -30,6 +30,15 @@ UNREADABLE_DATA = 103
 WRONG_NODE_SETTINGS = 104
 DISTRUSTED = 105  # the operator's key or books are not those that the node has seen
 OVERDUE = 106  # the server had stopped waiting before the node could start
+UNAPPROVED_CODE = 107
+UNAPPROVED_ENCODER = 108
+UNAPPROVED_READING = 109  # a private node reads its data only as its owner has agreed
+PRIVACY_SPENT = 110
+NO_ENCODER = 111  # the operator's is a folder, and the owner has named no copy
+
+# The causes of a `Loss`
+OVER_LIMIT, OVER_PRICE, OUTBID, NO_BUDGET = "over-limit", "over-price", "outbid", "no-budget"
+NOT_RATED, SAT_OUT = "unrated", "benched"
 
 MOST_RANKED = 500  # classes; with more, a node's scores for AUC would not fit in a reply
 
@@ -55,6 +64,15 @@ class Proofs(BaseModel):
     entries: list[Proof]
 
 
+class Loss(BaseModel):
+    """Why a bid won nothing. `limit` is the most that the node could have bid in that round."""
+
+    round: int
+    bid: int
+    limit: int
+    cause: str
+
+
 class Request(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -75,6 +93,8 @@ class Request(BaseModel):
     classes: tuple[str, ...] = ()  # with a bid: the samples of other classes do not count
     proofs: Proofs | None = None
     due: float | None = None  # Unix time, after which no answer is taken
+    losses: list[Loss] = []
+    appraisal: float | None = None  # over the best member's
 
 
 class Reply(BaseModel):
@@ -87,7 +107,9 @@ class Reply(BaseModel):
 
 
 class Description(Reply):
-    manifest: Manifest
+    """A private node has no `manifest` to give."""
+
+    manifest: Manifest | None
     trains_alone: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
@@ -106,6 +128,7 @@ class BidReply(Acknowledgement):
 
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
     samples: Count
+    privacy_spent: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
 class TrainReply(Reply):
@@ -157,7 +180,7 @@ class EvaluateReply(Reply):
     correct: Count
     loss_sum: Sum
     survey: Survey | None
-    details: Details | None = Field(None, exclude_if=lambda value: value is None)
+    details: Details | None = Field(default=None, exclude_if=lambda value: value is None)
     alone: "EvaluateReply | None" = Field(default=None, exclude_if=lambda value: value is None)
 
     def tally(self) -> Tally:

@@ -17,7 +17,7 @@ from fpin_cli.output import print_rows, warn
 
 def main(args: Namespace) -> int:
     lack = "either the node has won no round yet, or its state-dir is elsewhere"
-    books = [ReceiptBook(folder) for folder in node_folders(args.folder, FILE_NAME, lack)]
+    books = [ReceiptBook(folder) for folder in node_folders(args.folder, [FILE_NAME], lack)]
     for book in books:
         if (alarm := book.path.with_name(ALARM)).exists():
             warn(f"This node refuses to work. {alarm} says why.")

@@ -1,8 +1,7 @@
 from argparse import Namespace
 
 from fpin.base.errors import FpinError
-from fpin.base.files import write_whole
-from fpin_cli.deploy.credentials import link_files, node_files
+from fpin_cli.deploy.credentials import link_files, node_files, write_files
 
 
 def main(args: Namespace) -> None:
@@ -17,8 +16,6 @@ def main(args: Namespace) -> None:
         raise FpinError(
             f"{args.folder / taken[0]} exists. An account is its key, so none is replaced."
         )
-    args.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for name, content in files.items():
-        secret = name.endswith(".key")
-        write_whole(args.folder / name, content, mode=0o600 if secret else 0o644)
-        print(f"{args.folder / name}{' (keep it secret)' * secret}")
+    write_files(args.folder, files)
+    for name in files:
+        print(f"{args.folder / name}{' (keep it secret)' * name.endswith('.key')}")

@@ -2,17 +2,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from client_app.corrections import FILE_NAME, key_of, read_corrections
-from client_app.sites import LAST_MODEL, LAST_RUN, OwnSite, Site
+from client_app.sites import Site
 from fpin.base.errors import FpinError, unknown
 from fpin.base.files import write_whole
 from fpin.data.readers.sheets import to_csv
 from fpin.learning.learner import Learner
-from fpin.learning.model_file import read_model
 from fpin.learning.suspects import rank_suspects
 from fpin.ledger.ledger import FILE_NAME as LEDGER
 from fpin.report.contact_sheet import Row, contact_sheet
 from fpin.report.previews import previews
-from fpin_cli.deploy.node_folders import node_folders
+from fpin_cli.deploy.node_models import load_model, node_model
 from fpin_cli.output import table
 from fpin_lab.engines.trained import trained_model
 from fpin_lab.simulation.site import SimulatedSite
@@ -25,9 +24,12 @@ def main(args: Namespace) -> None:
     is_run = args.folder and (args.folder / LEDGER).exists()
     if args.account and not is_run:
         raise FpinError("--account is for a simulation: give its run folder too.")
-    site, learner, round = _simulated(args.folder, args.account) if is_run else _own(args)
-    if args.model:
-        _load(learner, args.model)
+    if is_run:
+        site, learner, round = _simulated(args.folder, args.account)
+        if args.model:
+            load_model(learner, args.model)
+    else:
+        (site, learner), round = node_model(args.folder, args.model, "judge labels"), 0
     schema, stored = learner.schema, site.stored(learner.schema, round)
     if not len(stored):
         raise FpinError("This client holds no samples.")
@@ -61,32 +63,6 @@ def main(args: Namespace) -> None:
     worst = sorted((row for row in by_class if row[1]), key=lambda row: -row[2] / row[1])
     print(table(["label", "samples", "more likely wrong than right"], worst[:10]))
     print(f"Look at {site.folder / 'labels.html'}\nCorrect in {site.folder / FILE_NAME}")
-
-
-def _load(learner: Learner, file: Path) -> None:
-    weights = read_model(file)
-    if any(n not in weights or weights[n].shape != a.shape for n, a in learner.weights().items()):
-        raise FpinError(f"{file} is not a model of the run that this data took part in.")
-    learner.load(weights)
-
-
-def _own(args: Namespace) -> tuple[Site, Learner, int]:
-    given: Path | None = args.folder
-    folder, *others = node_folders(given, LAST_RUN, "no global model has reached the node yet")
-    if others and given is None:
-        raise FpinError(
-            f"Name one of this machine's nodes: {', '.join(map(str, [folder, *others]))}."
-        )
-    site, schema = OwnSite.recall(folder)
-    learner = Learner(site.settings, schema)
-    last, head = read_model(folder / LAST_MODEL), learner.trainable[-1]
-    if not args.model and (last[head] == learner.weights()[head]).all():
-        raise FpinError(
-            "This node has been sent only the untrained model, which cannot judge labels. "
-            "Ask the operator for the run's model.pt, and pass it as --model."
-        )
-    learner.load(last)
-    return site, learner, 0
 
 
 def _simulated(folder: Path, account: str | None) -> tuple[Site, Learner, int]:

@@ -1,7 +1,14 @@
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
+from client_app.own_site import LAST_RUN
+from client_app.receipts import FILE_NAME as RECEIPTS
+from fpin.learning.learner import Learner
+from fpin.ledger.ledger import FILE_NAME as LEDGER
+from fpin_cli.deploy.node_folders import places_of
+from fpin_cli.deploy.node_models import load_model, node_model
 from fpin_cli.output import print_rows, warn
 from fpin_lab.api.predictions import columns_of, predict
 from fpin_lab.engines.trained import trained_model
@@ -10,7 +17,7 @@ _MOST_SHOWN = 10  # classes, on the terminal
 
 
 def main(args: Namespace) -> None:
-    learner = trained_model(args.folder).learner
+    learner = _learner(args.folder, args.model)
     classes = learner.schema.classes
     parts = [predict(learner, path, lambda text: warn(f"Notice: {text}")) for path in args.inputs]
     chances = np.concatenate([part.chances for part in parts])
@@ -22,3 +29,15 @@ def main(args: Namespace) -> None:
     print_rows(list(columns), list(zip(*columns.values(), strict=True)), args.format)
     if not shown:
         warn("--format csv and json give every class's probability.")
+
+
+def _learner(folder: Path, model: Path | None) -> Learner:
+    is_node = folder.suffix.lower() == ".toml" or any(
+        (place / name).exists() for place in places_of(folder) for name in (LAST_RUN, RECEIPTS)
+    )
+    if is_node and not (folder / LEDGER).exists():
+        return node_model(folder, model, "predict")[1]
+    learner = trained_model(folder).learner
+    if model:
+        load_model(learner, model)
+    return learner

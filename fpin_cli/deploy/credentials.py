@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from collections.abc import Sequence
+import socket
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,13 +15,14 @@ from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
     PrivateFormat,
-    PublicFormat,
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from fpin.base.errors import FpinError
+from fpin.base.files import write_whole
+from fpin.base.node_keys import new_private_key, public_half
+from fpin.protocol.invitation import LINK_NAME
 
-LINK_NAME = "fpin"
 VALID_DAYS = 825
 
 _NGINX = """\
@@ -40,7 +42,7 @@ http {{
     uwsgi_temp_path nginx-temp;
     scgi_temp_path nginx-temp;
     server {{
-        listen {listen} ssl;
+        {listen}
         ssl_certificate link.crt;
         ssl_certificate_key link.key;
         ssl_protocols TLSv1.2 TLSv1.3;
@@ -61,10 +63,8 @@ http {{
 def node_files(name: str) -> dict[str, bytes]:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise FpinError(f"--node {name!r} must be up to 64 letters, digits, '.', '-' or '_'.")
-    key = _new_key()
-    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-    return {f"{name}.key": private, f"{name}.pub": public + b"\n"}
+    private = new_private_key()
+    return {f"{name}.key": private, f"{name}.pub": public_half(private)}
 
 
 def link_files(
@@ -73,17 +73,16 @@ def link_files(
     """The authority's key is thrown away, so that nobody can issue another certificate with it."""
     if port == link_port or not (0 < port < 2**16 and 0 < link_port < 2**16):
         raise FpinError("--port and --link-port must differ, and be from 1 to 65535.")
-    hosts = [_host(address) for address in dict.fromkeys([*addresses, "127.0.0.1"])]
+    hosts = [subject_name(address) for address in dict.fromkeys([*addresses, "127.0.0.1"])]
     authority, key = _new_key(), _new_key()
     signs = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     serves = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
     names = x509.SubjectAlternativeName(hosts)
-    local = all(address in ("127.0.0.1", "localhost") for address in addresses)
     link = {
         "address": f"127.0.0.1:{link_port}",
         "root-certificates": str(folder.resolve() / "ca.crt"),
     }
-    listen = f"127.0.0.1:{port}" if local else port
+    listen = " ".join(f"listen {place}{port} ssl;" for place in _places(addresses))
     return {
         "ca.crt": _certificate(authority, authority, [signs]),
         "link.crt": _certificate(key, authority, [serves, names]),
@@ -95,11 +94,26 @@ def link_files(
     }
 
 
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_whole(folder / name, content, mode=0o600 if name.endswith(".key") else 0o644)
+
+
+def _places(addresses: Sequence[str]) -> list[str]:
+    """Where nginx listens. It would not start with IPv6 on a machine that has none."""
+    six = [ipaddress.ip_address(address) for address in addresses if ":" in address]
+    others = {address for address in addresses if ":" not in address}
+    if others <= {"127.0.0.1", "localhost"} and all(each.is_loopback for each in six):
+        return ["127.0.0.1:", *["[::1]:"] * bool(six)]
+    return ["", *["[::]:"] * (bool(six) or socket.has_dualstack_ipv6())]
+
+
 def _new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP384R1())
 
 
-def _host(address: str) -> x509.GeneralName:
+def subject_name(address: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(address))
     except ValueError:

@@ -49,9 +49,11 @@ def launch(
 
         try:
             if link:
-                from fpin_lab.engines.link import run_on_link
+                from fpin_lab.engines.link import Link, run_on_link
 
-                run_on_link(settings, out, link, resume=resume, on_round=advance, on_data=begin)
+                run_on_link(
+                    settings, out, Link.of(link), resume=resume, on_round=advance, on_data=begin
+                )
             else:
                 from fpin_lab.engines.local import run_locally
 

@@ -8,20 +8,21 @@ from typing import Any
 import tomli_w
 
 from fpin import __version__
+from fpin.base.own_code import TOP, source_files
 from fpin.base.plugins import own_files
 from fpin.config.settings import Settings
-from fpin.config.settings_file import LAUNCH_KEYS
-
-PACKAGES = ("mechanism", "fpin", "strategies", "server_app", "client_app", "fpin_lab")
+from fpin.config.settings_file import LAUNCH_KEYS, ORDER
 
 
-def app_document(name: str, settings: Settings, dependencies: list[str], code: list[str]) -> str:
+def app_document(
+    name: str, settings: Settings, dependencies: list[str], code: list[str], **more: str
+) -> str:
     """Flower refuses an undeclared key, so every setting is declared."""
     app: dict[str, Any] = {
         "publisher": "fpin",
         "fab-include": code,
         "components": {"serverapp": "server_app:app", "clientapp": "client_app:app"},
-        "config": {**LAUNCH_KEYS, **settings.model_dump()},
+        "config": {**LAUNCH_KEYS, **settings.model_dump(), **more},
     }
     project = {"name": name, "version": __version__, "dependencies": dependencies}
     return tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})
@@ -32,12 +33,11 @@ def write_bundle(folder: Path, settings: Settings) -> None:
 
     Other files beside the user's may be private.
     """
-    top = Path(__file__).parents[2]
-    _copy([file for package in PACKAGES for file in (top / package).rglob("*.py")], top, folder)
+    _copy(source_files(), TOP, folder)
     for reference in (settings.task, settings.policy):
         if ":" in reference:
             _copy(own_files(reference, settings.app_dir), Path(settings.app_dir), folder)
-    document = app_document("fpin-run", Settings(), [], ["**/*.py"])
+    document = app_document("fpin-run", Settings(), [], ["**/*.py"], **{ORDER: ""})
     (folder / "pyproject.toml").write_text(document)
 
 

@@ -2,26 +2,33 @@
 
 import json
 import os
+import secrets
+import shlex
 import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import tomli_w
 
 from fpin.base.errors import FpinError, listed
+from fpin.base.files import flower_home
 from fpin.base.machine import cores
 from fpin.base.offline import offline_environment
 from fpin.config.settings import Settings
+from fpin.config.settings_file import ORDER, ORDERS
 from fpin.data.overview import DataSummary
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.ledger.run_folder import REPORT
+from fpin.protocol.invitation import FILE_NAME as INVITATION
+from fpin.protocol.invitation import LINK_NAME
 from fpin.report.summary import data_of
 from fpin_lab.engines.bundle import write_bundle
 
@@ -29,18 +36,56 @@ POLL_SECONDS = 8
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
 
 
+@dataclass(frozen=True)
+class Link:
+    """A SuperLink by its `name` in the Flower configuration in `home`, and as it was `given`."""
+
+    given: str
+    name: str
+    home: Path
+
+    @classmethod
+    def of(cls, given: str) -> Self:
+        if given != "local" and ((folder := Path(given).expanduser()) / INVITATION).is_file():
+            return cls(given, LINK_NAME, folder.resolve())
+        return cls(given, given, flower_home())
+
+    @property
+    def takes_orders(self) -> bool:
+        """Whether `fpin link` runs it from this very folder."""
+        return self.name == LINK_NAME and (self.home / INVITATION).is_file()
+
+    def ask(self, *arguments: str, options: Sequence[str] = ()) -> dict[str, Any]:
+        """One `flwr` command's answer. It exits with 0 on some failures, so the JSON decides."""
+        scripts, environment = sysconfig.get_path("scripts"), offline_environment()
+        environment["PATH"] = os.pathsep.join([scripts, environment.get("PATH", "")])
+        environment["FLWR_HOME"] = str(self.home)
+        command = ["flwr", *arguments, self.name, *options, "--format", "json"]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        try:
+            answer: dict[str, Any] = json.loads(done.stdout)
+        except ValueError:
+            answer = {"error-message": done.stdout + done.stderr}
+        if not answer.get("success"):
+            said = " ".join(str(answer.get("error-message")).split())
+            hint = f" Is fpin link {self.home} running?" * self.takes_orders
+            raise FpinError(f"Flower says: {said}{hint}")
+        return answer
+
+
 def run_on_link(
     settings: Settings,
     out: Path,
-    link: str,
+    link: Link,
     *,
     resume: bool,
     on_round: Callable[[Round], None],
     on_data: Callable[[DataSummary], None],
 ) -> None:
     run_id = submit(settings, out, link, resume=resume)
-    print(f"Flower run {run_id}. Its log: flwr log {run_id} {link}", file=sys.stderr)
-    if link != "local":
+    where = f"FLWR_HOME={shlex.quote(str(link.home))} " * (link.home != flower_home())
+    print(f"Flower run {run_id}. Its log: {where}flwr log {run_id} {link.name}", file=sys.stderr)
+    if link.name != "local":
         name_offline_nodes(link)
     told = False
 
@@ -56,23 +101,22 @@ def run_on_link(
         status, details = _wait(run_id, link, out, look)
     except KeyboardInterrupt:
         with suppress(FpinError):
-            flwr("stop", run_id, link)
+            link.ask("stop", run_id)
         raise
     if status != "finished:completed":
         _, ours, cause = details.rpartition("fpin: ")
         if ours:
             raise FpinError(cause)
-        raise FpinError(
-            f"The run ended as {status} ({details}). Go on with: fpin resume {out} --link {link}"
-        )
+        again = shlex.join(["fpin", "resume", str(out), "--link", link.given])
+        raise FpinError(f"The run ended as {status} ({details}). Go on with: {again}")
     if not (out / FILE_NAME).exists():
         raise FpinError(f"The run finished, but {out} is on the SuperLink's machine, not this one.")
 
 
-def name_offline_nodes(link: str) -> None:
+def name_offline_nodes(link: Link) -> None:
     """Flower shows a ServerApp only the nodes that are connected, and this list has no names."""
     with suppress(FpinError):
-        nodes = flwr("supernode", "list", link)["nodes"]
+        nodes = link.ask("supernode", "list")["nodes"]
         if away := [
             each["node-id"] for each in nodes if each["status"] in ("registered", "offline")
         ]:
@@ -80,35 +124,24 @@ def name_offline_nodes(link: str) -> None:
             print(f"Notice: {notice}", file=sys.stderr)
 
 
-def submit(settings: Settings, out: Path, link: str, *, resume: bool) -> str:
+def submit(settings: Settings, out: Path, link: Link, *, resume: bool) -> str:
     with TemporaryDirectory() as scratch:
         app, overrides = Path(scratch, "app"), Path(scratch, "run-config.toml")
         write_bundle(app, settings)
         config = {**settings.model_dump(), "out": str(out.resolve()), "resume": resume}
+        if link.takes_orders:
+            (order := link.home / ORDERS / secrets.token_hex(8)).parent.mkdir(exist_ok=True)
+            order.write_text(tomli_w.dumps(config), "utf-8")
+            config = {ORDER: order.name}
         overrides.write_text(tomli_w.dumps(config), "utf-8")
         # A simulated node can play any client, so one per worker is enough. Real links ignore this.
         nodes = f"num-supernodes={settings.workers or cores()} client-resources-num-cpus=1"
         gpus = f"client-resources-num-gpus={float(settings.device.startswith('cuda'))}"
         options = ["--run-config", str(overrides), "--federation-config", f"{nodes} {gpus}"]
-        return str(flwr("run", str(app), link, *options)["run-id"])
+        return str(link.ask("run", str(app), options=options)["run-id"])
 
 
-def flwr(*arguments: str) -> dict[str, Any]:
-    """One `flwr` command's answer. It exits with 0 on some failures, so the JSON decides."""
-    scripts, environment = sysconfig.get_path("scripts"), offline_environment()
-    environment["PATH"] = os.pathsep.join([scripts, environment.get("PATH", "")])
-    command = ["flwr", *arguments, "--format", "json"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    try:
-        answer: dict[str, Any] = json.loads(done.stdout)
-    except ValueError:
-        answer = {"error-message": done.stdout + done.stderr}
-    if not answer.get("success"):
-        raise FpinError("Flower says: " + " ".join(str(answer.get("error-message")).split()))
-    return answer
-
-
-def _wait(run_id: str, link: str, out: Path, look: Callable[[], None]) -> tuple[str, str]:
+def _wait(run_id: str, link: Link, out: Path, look: Callable[[], None]) -> tuple[str, str]:
     """Asking Flower starts a process, so ask seldom until the report shows that the end is near."""
     began, asked = time.time(), time.monotonic()
     heard = asked
@@ -120,7 +153,7 @@ def _wait(run_id: str, link: str, out: Path, look: Callable[[], None]) -> tuple[
             continue
         asked = time.monotonic()
         try:
-            run = flwr("ls", link, "--run-id", run_id)["runs"][0]
+            run = link.ask("ls", options=["--run-id", run_id])["runs"][0]
         except FpinError:
             if asked - heard > LINK_PATIENCE:
                 raise

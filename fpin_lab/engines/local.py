@@ -18,7 +18,7 @@ from fpin.config.settings import Settings
 from fpin.data.overview import DataSummary
 from fpin.learning.learner import forget_learner
 from fpin.ledger.entries import Round
-from fpin_lab.engines.flower_private import Run, become_server, set_id
+from fpin.protocol.flower_private import Run, become_server, set_id
 from fpin_lab.engines.workers import worker_pool
 from server_app.run import SIMULATION, federation_run
 

@@ -1,5 +1,6 @@
 """The server's side of a simulation: one data set, dealt out to clients that nodes play."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from fpin.base.seeds import Seed
 from fpin.config.settings import Settings, names_in
 from fpin.data import checks
 from fpin.data.agreement import agree
-from fpin.data.findings import noting, problem
+from fpin.data.findings import Finding, noting, problem
 from fpin.data.overview import Overview
 from fpin.data.schema import ENCODED, Manifest, Schema, class_places
 from fpin.data.sources import open_as_it_is
@@ -26,7 +27,7 @@ from fpin_lab.simulation.behaviours import BEHAVIOURS
 from fpin_lab.simulation.roster import SimulatedRoster
 from fpin_lab.simulation.truth import write_truth
 from fpin_lab.simulation.world import World, share_world
-from server_app.environment import Environment
+from server_app.environment import Environment, private_notice
 from strategies import PaidFederation
 
 
@@ -48,6 +49,13 @@ class Simulation(Environment):
         self.store = open_as_it_is(settings.dataset, settings, silos=settings.real_silos)
         self.manifests = [self.store.manifest]
         overview.findings += self.store.findings
+        if settings.epsilon < math.inf:
+            notice = (
+                f"Each client has a privacy budget of ε = {settings.epsilon:g}, for "
+                f"{settings.private_jobs} jobs. {private_notice(settings)} Simulated noise follows "
+                "from seed, so it shows what privacy costs, and protects nothing."
+            )
+            overview.findings.append(Finding(notice))
 
     def agree(self, own: Manifest | None) -> Schema:
         return agree(self.manifests, names_in(self.settings.classes))

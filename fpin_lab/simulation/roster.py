@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 from fpin.base.errors import FpinError
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
+from fpin.config.settings import Settings
 from fpin.ledger.run_folder import RunFolder
 from fpin.protocol.messages import SIMULATION_FAILED, SimulatedClient
 from strategies.transport.roster import Member, Roster
@@ -38,6 +39,9 @@ class SimulatedRoster(Roster):
 
     def members(self, grid: Grid, settings: MarketSettings) -> dict[str, Member]:
         return super().members(grid, settings.model_copy(update={"min_nodes": 1}))
+
+    def settings_to_send(self, settings: Settings) -> str:
+        return settings.for_nodes()
 
     def facts(self) -> dict[str, Any]:
         return {"run": "simulation", "simulated": True}

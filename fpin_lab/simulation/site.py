@@ -1,6 +1,8 @@
 """The node's side of a simulation: it plays whichever client the request names."""
 
+import math
 from collections.abc import Mapping
+from hashlib import sha256
 from logging import ERROR
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,14 +11,15 @@ from urllib.parse import quote
 from flwr.app import Error
 from flwr.common import log
 
-from client_app.faults import EXPECTED
+from client_app.faults import EXPECTED, Fault
+from client_app.privacy import Budget, Privacy
 from client_app.receipts import ReceiptBook
 from client_app.sites import Site
 from fpin.config.settings import Settings
 from fpin.data.schema import Schema
 from fpin.data.store import Samples
 from fpin.ledger.run_folder import NODES
-from fpin.protocol.messages import SIMULATION_FAILED, Request
+from fpin.protocol.messages import PRIVACY_SPENT, SIMULATION_FAILED, Request
 from fpin_lab.simulation.behaviours import behaviour_of
 from fpin_lab.simulation.effort import note_effort
 from fpin_lab.simulation.honest import Honest
@@ -37,6 +40,14 @@ class SimulatedSite(Site):
         # The ledger is on the same disk and can issue the receipts again, so they need no sync.
         self.book = ReceiptBook(run_folder / NODES, durable=False)
         self.conduct = behaviour_of(self.world, client)
+        if settings.epsilon < math.inf:
+            budget = Budget(settings.epsilon, settings.delta, settings.private_jobs)
+            self.privacy = Privacy(self.folder, budget, self._secret, durable=False)
+
+    def _secret(self, release: str) -> bytes:
+        """It follows from the seed, as the simulated server's does, so that a run repeats."""
+        account = self.world.accounts[self.client]
+        return sha256(f"{self.settings.seed} privacy {account} {release}".encode()).digest()
 
     @classmethod
     def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
@@ -47,6 +58,8 @@ class SimulatedSite(Site):
     @classmethod
     def error_for(cls, error: Exception, doing: str) -> Error:
         """The node is the user's own process, so the server may as well show the cause."""
+        if isinstance(error, Fault) and error.code == PRIVACY_SPENT:
+            return Error(error.code, str(error))
         if not isinstance(error, EXPECTED):
             log(ERROR, "%s failed: %s", doing, error, exc_info=True)
         return Error(SIMULATION_FAILED, str(error))
@@ -61,7 +74,7 @@ class SimulatedSite(Site):
         """The book shares the ledger's disk, so a bid need not open it to look for a loss."""
         return super().keep_receipts(request) if request.receipts else None
 
-    def size(self, request: Request) -> int:
+    def count(self, request: Request) -> int:
         return self.conduct.claimed_size(len(self.world.positions[self.client]))
 
     def bid(self, request: Request) -> int | None:

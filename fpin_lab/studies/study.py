@@ -18,6 +18,7 @@ from fpin.base.errors import FpinError
 from fpin.base.files import refuse_file, write_whole
 from fpin.base.machine import cores
 from fpin.base.offline import SWITCHES
+from fpin.base.own_code import source_files
 from fpin.base.plugins import code_of
 from fpin.base.progress import progress_bar
 from fpin.base.saved_classes import let_go
@@ -29,7 +30,6 @@ from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import SETTINGS, SUMMARY
 from fpin.report.plots import figure
 from fpin_lab.api.given import Place, out_folder, plain
-from fpin_lab.engines.bundle import PACKAGES
 from fpin_lab.engines.local import run_locally
 from fpin_lab.engines.workers import worker_pool
 from fpin_lab.studies.result import SECONDS, Result
@@ -141,9 +141,7 @@ class Study:
 @cache
 def _code() -> str:
     """A hash of fpin's own source."""
-    top = Path(__file__).parents[2]
-    files = sorted(file for name in PACKAGES for file in (top / name).rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+    return hashlib.sha256(b"".join(map(Path.read_bytes, source_files()))).hexdigest()
 
 
 def _run_one(settings: Settings, folder: Path) -> None:

@@ -74,7 +74,11 @@ class FpinAppraised(WithMomentum):
         scores = qualities**QUALITY_POWER / dearness / -np.log(luck)
         prices = self._first_jobs(call, luck)
         waiting = set(call.accounts) - self.state.appraisals.keys() - prices.keys()
-        return Offer(scores, qualities / max(qualities.max(), 1e-9), prices, prices, waiting)
+        ceilings = qualities / max(qualities.max(), 1e-9)
+        for place, account in enumerate(call.accounts):
+            if account in waiting:  # it enters no auction, but its owner is told the price
+                ceilings[place] = self._first_price(account) / self.settings.max_bid
+        return Offer(scores, ceilings, prices, prices, waiting)
 
     def recipe(self, round: int, account: str) -> str:
         return "guided-repair" if account in self.state.appraisals else "first-job"

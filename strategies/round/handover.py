@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 from fpin.ledger.entries import Payment, Receipt
 from fpin.ledger.ledger import Ledger
 from fpin.protocol.messages import SETTLE, Acknowledgement, Proofs
+from strategies.round.news import News
 from strategies.transport.broadcast import Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
@@ -26,6 +27,7 @@ class Handover:
         self._issued = Counter(payment.account for payment in ledger.payments())
         self._held = Counter[str]()
         self._sizes: dict[str, list[int]] = {}  # the last acknowledged, then those sent since
+        self._news = News(ledger) if sender.roster.want_proofs else None
 
     def note(self, payments: Iterable[Payment]) -> None:
         for payment in payments:
@@ -35,9 +37,10 @@ class Handover:
 
     def for_bid(self, account: str) -> dict[str, Any]:
         receipts = self._receipts_due(account)
-        if not self._sender.roster.want_proofs:
+        if not self._news:
             return {"receipts": receipts}
-        return {"receipts": receipts, "proofs": self._proofs(account, receipts, [])}
+        proofs = self._proofs(account, receipts, [])
+        return {"receipts": receipts, "proofs": proofs, **self._news.due(account)}
 
     def for_order(self, account: str, round: int) -> dict[str, Any]:
         if not self._sender.roster.want_proofs:
@@ -49,8 +52,9 @@ class Handover:
     def acknowledge(self, account: str, reply: Acknowledgement) -> None:
         if reply.receipts_held is not None:
             self._held[account] = min(reply.receipts_held, self._issued[account])
-        if self._sender.roster.want_proofs:
+        if self._news:
             self._sizes[account] = [reply.log_size or 0]
+            self._news.told(account)
 
     def can_prove_to(self, account: str) -> bool:
         """After a resume it cannot, until the node has said where it last saw the log."""
@@ -73,10 +77,10 @@ class Handover:
     def settle(
         self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
     ) -> None:
-        """Hand over the receipts that no later bid will carry; twice, if a node shows a gap."""
-        for may_have_lost in (self._sender.roster.may_leave, False):
-            held = Counter[str]() if may_have_lost else self._held
-            members = {a: each for a, each in members.items() if self._issued[a] > held[a]}
+        """Hand over what no later bid will carry; twice, if a node shows a gap in its receipts."""
+        for everyone in (self._sender.roster.may_leave, False):
+            due = [a for a in members if everyone or self._issued[a] > self._held[a]]
+            members = {account: members[account] for account in due}
             for account, reason in self.greet(grid, members, round, deadline).items():
                 log(WARNING, "%s has not taken its receipts: %s", account, reason)
                 del members[account]

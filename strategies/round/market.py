@@ -18,12 +18,13 @@ from fpin.protocol.messages import BID, BidReply
 from strategies.policy import CallForBids, Offer, Policy, rules_of
 from strategies.round.bench import Bench
 from strategies.round.handover import Handover
-from strategies.transport.broadcast import Answer, Broadcast, Sender
+from strategies.transport.broadcast import EXHAUSTED, Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
 
 DECLINED, NO_SAMPLES = "it chose to sit the round out", "it has no samples of the run's classes"
 AWAY, NEWLY_CONNECTED = "it was not connected", "it was not connected when bids were last taken"
+ALL_EXHAUSTED = "Every member's privacy budget is used up."
 
 
 class Market:
@@ -38,13 +39,18 @@ class Market:
         return to_millionths(budget) - spent if math.isfinite(budget) else None
 
     def auction(self, grid: Grid, members: Mapping[str, Member], round: int) -> Auction | None:
-        """The round's awards, safely in the ledger; None if the budget allows none.
+        """The round's awards, safely in the ledger; None if money or privacy allows none.
 
         A round that has been auctioned before a crash keeps its awards.
         """
         if terms := self.ledger.terms(round):
             return Auction(terms, self.ledger.bids(round))
         bids, causes = self._bids(grid, members, round)
+        if not bids and set(causes.values()) == {EXHAUSTED}:
+            if round == 1:
+                raise FpinError(f"No round could be run. {ALL_EXHAUSTED}")
+            self.ledger.record_stop(ALL_EXHAUSTED)
+            return None
         auction = self.clear(round, bids)
         if not auction.awards and (auction.wanted or not auction.terms.seats):
             return None
@@ -74,7 +80,7 @@ class Market:
                 bids.append(self._bid_in(answer))
             except Unusable as reason:
                 causes[answer.account], name = str(reason), printable(members[answer.account].label)
-                if str(reason) not in (DECLINED, NO_SAMPLES):
+                if str(reason) not in (DECLINED, NO_SAMPLES, EXHAUSTED):
                     log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
         return sorted(bids), causes
 
@@ -82,6 +88,8 @@ class Market:
         self.handover.acknowledge(answer.account, reply := answer.body(BidReply))
         if reply.samples > self.settings.max_samples:
             raise Unusable("it claims more than max-samples")
+        if reply.privacy_spent:
+            raise Unusable(EXHAUSTED)
         if reply.bid is None or not reply.samples:
             raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
         counted = max(reply.bid, to_millionths(self.settings.min_bid))

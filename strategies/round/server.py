@@ -38,9 +38,8 @@ class Server:
         ledger.record_rules(rules_of(policy))
         if saved := ledger.policy_state():
             policy.state, policy.arrays = policy.read(saved)
-        sender = Sender(
-            roster, ledger.facts()["run"], settings.for_nodes(), federation.test is None
-        )
+        sent = roster.settings_to_send(settings)
+        sender = Sender(roster, ledger.facts()["run"], sent, federation.test is None)
         market = Market(settings, ledger, policy, sender)
         return cls(folder, federation, policy, sender, market, ledger.latest_estimates())
 

@@ -19,6 +19,7 @@ from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
 
 LATE, OFFLINE, CRASHED = "no reply by the deadline", "the node was offline", "the node failed"
 REFUSES = "it refuses to work, as the key or the books are not those that it has seen"
+EXHAUSTED = "its privacy budget is used up"
 _REASONS = {
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,
@@ -28,6 +29,11 @@ _REASONS = {
     codes.UNREADABLE_DATA: "its data could not be read",
     codes.WRONG_NODE_SETTINGS: "its node settings are wrong",
     codes.DISTRUSTED: REFUSES,
+    codes.UNAPPROVED_CODE: "its owner has not approved the run's code",
+    codes.UNAPPROVED_ENCODER: "its owner has not approved the download of the encoder",
+    codes.UNAPPROVED_READING: "it is private, and its owner has not approved the data settings",
+    codes.PRIVACY_SPENT: EXHAUSTED,
+    codes.NO_ENCODER: "its owner has named no copy of the encoder's folder",
     UNDECODABLE: "the reply cannot be decoded",
 }
 # The link drops a punctual reply with its message, so a message must long outlive its deadline.

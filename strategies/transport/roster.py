@@ -15,6 +15,7 @@ from flwr.serverapp import Grid
 from fpin.base.errors import FpinError
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
+from fpin.config.settings import Settings
 from fpin.ledger.run_folder import SECRET, RunFolder
 
 
@@ -51,6 +52,9 @@ class Roster:
                 )
             time.sleep(0.2)
         return found
+
+    def settings_to_send(self, settings: Settings) -> str:
+        return settings.for_real_nodes()
 
     def facts(self) -> dict[str, Any]:
         """What a new ledger records of them. Receipts are kept under the name of the `run`."""

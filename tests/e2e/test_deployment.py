@@ -15,12 +15,12 @@ from client_app.receipts import ReceiptBook
 from deploy.federation import Services
 from fpin.base.errors import FpinError
 from fpin.ledger.verify import first_difference
-from fpin_lab.engines.link import name_offline_nodes
+from fpin_lab.engines.link import Link, name_offline_nodes
 
-from processes import environment, free_ports, shell
+from processes import descendant, environment, free_ports, shell
 from support import PROJECT, ledger
 
-PORTS = ("FPIN_PORT", "FPIN_LINK_PORT", *(f"FPIN_PORT_{name}" for name in "ABCD"))
+PORTS = ("FPIN_PORT", "FPIN_LINK_PORT")
 RUN = "runs/demo"
 
 
@@ -31,7 +31,7 @@ def test_a_real_parser_accepts_the_compose_files_and_no_port_is_published():
         "services"
     ]
     assert not any("ports" in service for service in services.values())
-    for name in ("link", "proxy", "node-a", "node-b", "node-c", "node-d"):
+    for name in ("link", "node-a", "node-b", "node-c", "node-d"):
         assert services[name]["restart"] == "unless-stopped"
         assert services[name]["healthcheck"]["test"]
     assert "gpu" in str(services["node-a"]["deploy"])
@@ -71,19 +71,6 @@ def status_at(port, path):
     )
 
 
-def server_app_of(services):
-    """The ServerApp among the descendants of the SuperLink that this test started."""
-    table = subprocess.check_output(["ps", "-eww", "-o", "pid=,ppid=,args="], text=True)
-    rows, family = (
-        [line.split(maxsplit=2) for line in table.splitlines()],
-        {services.processes["link"].pid},
-    )
-    for _ in range(4):
-        family |= {int(pid) for pid, parent, _ in rows if int(parent) in family}
-    [found] = [int(pid) for pid, _, args in rows if int(pid) in family and "flwr-serverapp" in args]
-    return found
-
-
 def finish_operator(services):
     assert services.supervise(lambda: services.processes["operator"].poll() is not None, 900)
     return services.processes["operator"].returncode
@@ -111,9 +98,14 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(
     )
     shell(register, environment(FLWR_HOME=str(Path("link").absolute())))
     monkeypatch.setenv("FLWR_HOME", str(Path("link").absolute()))
-    name_offline_nodes("fpin")
-    assert re.search(r"not connected, by Flower's id: \d+\.", capsys.readouterr().err)
+    name_offline_nodes(Link.of("fpin"))
+    assert re.search(r"not connected, by Flower's id: \d+", capsys.readouterr().err)
     assert status_at(private, "/health") == "200"
+    os.kill(services.processes["link"].pid, signal.SIGSTOP)  # so that it cannot heal it yet
+    os.killpg(descendant(services.processes["link"], "nginx: master"), signal.SIGKILL)
+    assert not services.healthy("link")
+    os.kill(services.processes["link"].pid, signal.SIGCONT)
+    services.wait_for("link", "service_healthy")
     for path in ("/health", "/v1/fleet/../../health", "/v1/fleet/%2e%2e/%2e%2e/health"):
         assert status_at(port, path) == "404"
 
@@ -129,7 +121,7 @@ def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are
 
     assert services.supervise(lambda: open_awards(after=4), 600)
     interrupted = open_awards(after=4)
-    os.kill(server_app_of(services), signal.SIGKILL)
+    os.kill(descendant(services.processes["link"], "flwr-serverapp"), signal.SIGKILL)
     assert finish_operator(services) == 2
     services.start("operator")
 
@@ -147,8 +139,7 @@ def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are
     assert set(interrupted) <= set(books.awards())
     assert sorted(books.labels().values()) == [f"owner-{each}" for each in "abcd"]
     assert victim.account in {bid.account for bid in books.bids(8)}
-    [lost] = [each for each in books.payments(victim.round) if each.account == victim.account]
-    assert (lost.amount, bool(lost.failure)) == (0, True)
+    assert victim.account in {each.account for each in books.payments(victim.round)}
     for account, label in books.labels().items():
         kept = ReceiptBook(Path(label.replace("owner", "node"), "state")).everything()
         assert [receipt for _, _, receipt in kept] == books.receipts(account)

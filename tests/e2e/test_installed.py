@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -60,8 +62,12 @@ def _examples():
     shutil.copytree(PROJECT / "examples", "examples")
 
 
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
 def accuracy(folder):
-    return json.loads(Path(folder, "summary.json").read_text())["accuracy"]
+    return summary(folder)["accuracy"]
 
 
 def test_a_wheel_and_a_git_url_each_run_the_demo(repository, scripts, tmp_path):
@@ -108,15 +114,46 @@ def test_the_page_on_paying_works_as_written(scripts):
     assert len(list(Path("statements").iterdir())) == 10
 
 
-def test_the_deployment_guide_works_as_written(scripts, tmp_path):
-    """Only the ports differ, so that the test cannot meet a service that it did not start."""
-    script = commands_in("docs/deployment.md")
-    for written, free in zip((9443, 8000, 9101, 9102), free_ports(4), strict=True):
-        assert str(written) in script
-        script = script.replace(str(written), str(free))
-    printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)))
-    assert "Verified" in printed
-    assert " owes node-" in printed
+def with_free_ports(script, written):
+    """So that a test cannot meet a service that it did not start."""
+    for port, free in zip(written, free_ports(len(written)), strict=True):
+        assert str(port) in script
+        script = script.replace(str(port), str(free))
+    return script
+
+
+def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(scripts, tmp_path):
+    """The test stands in for the terminals, and waits for each file that someone is sent."""
+    page = (PROJECT / "docs/deployment.md").read_text().partition("## Afterwards")[0]
+    typed = Counter()
+    for who, block in re.findall(r"^## (Operator|Owner .):.*?^```sh\n(.*?)^```", page, re.S | re.M):
+        typed[who] += len(block.replace("\\\n", "").splitlines())
+        assert not re.search("[;|&]", block)
+    assert typed == {"Operator": 3, "Owner a": 3, "Owner b": 2, "Owner c": 2}
+    script = with_free_ports(commands_in("docs/deployment.md"), (9443, 8000))
+    wait = "until test -e {}; do sleep 0.2; done".format
+    script = re.sub(
+        "^fpin link .*", rf"\g<0> &\n{wait('link/invitation.toml')}", script, flags=re.M
+    )
+    script = re.sub(r"^fpin node .* (.)\.toml", r"\g<0> &\n" + wait(r"\1.pub"), script, flags=re.M)
+    printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)), seconds=400)
+    assert [each["paid"] > 0 for each in summary("runs/first")["clients"]] == [True] * 3
+    for line in (
+        "Connected to 127.0.0.1",
+        "Round 1: won, and paid 2.50",
+        "appraised at",
+        "Verified",
+    ):
+        assert line in printed
     assert "signed them for this node" in printed
     assert "labels look wrong" in printed
+    assert "Traceback" not in printed
+    assert len(Path("guesses.csv").read_text().splitlines()) == 361
     assert accuracy("runs/first") > 0.8  # one of its nodes lacks two classes
+
+
+def test_flowers_own_commands_work_as_the_manual_has_them(scripts, tmp_path):
+    script = with_free_ports(commands_in("docs/flower-commands.md"), (9443, 8000, 9101, 9102))
+    printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)))
+    assert "signed them for this node" in printed
+    assert accuracy("runs/first") > 0.8

@@ -1,0 +1,128 @@
+"""A node's life: join the link, answer its messages, and join again after whatever goes wrong."""
+
+import time
+from contextlib import closing, suppress
+from logging import ERROR, INFO
+from typing import NoReturn
+
+import httpx
+from flwr.app import Error, Message
+from flwr.common import log
+from google.protobuf.message import DecodeError
+
+from client_app.faults import EXPECTED, Fault
+from client_app.node.bundles import installed
+from client_app.node.connection import (
+    Connection,
+    Delivery,
+    NotAdmitted,
+    check_link,
+    connected,
+    heading_of,
+)
+from client_app.node.desk import Desk
+from client_app.node.owner_file import OwnerFile
+from client_app.node.preflight import preflight
+from client_app.node.presence import announce, only_node_in
+from client_app.witness import trust_key
+from fpin.base.errors import FpinError, printable
+from fpin.protocol.invitation import Invitation
+from fpin.protocol.messages import NODE_FAILED
+
+IN_HAND = "message-in-hand.bin"
+RETRY_SECONDS = 2
+QUICKEST_POLL, SLOWEST_POLL = 0.1, 2.0  # seconds; between them, a tenth of the time since a message
+
+
+def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
+    """Until it is interrupted. What the owner must put right before it first joins ends it."""
+    installed()
+    with only_node_in(owner.config.folder):
+        node = _Node(owner, invitation)
+        for line in preflight(owner, invitation):
+            log(INFO, "%s", printable(line))
+        trust_key(owner.config.folder, invitation.operator_key)
+        with closing(Desk(owner, invitation)) as desk:
+            while True:
+                announce(owner.config.folder, False, f"Not connected. {node.session(desk)}")
+                time.sleep(RETRY_SECONDS)
+
+
+class _Node:
+    """The message in hand is on disk until it is answered, so a node that is killed goes on."""
+
+    def __init__(self, owner: OwnerFile, invitation: Invitation) -> None:
+        self._owner, self._invitation, self._folder = owner, invitation, owner.config.folder
+        self._key, self._has_joined = owner.private_key(), False
+        self._file = self._folder / IN_HAND
+        self._in_hand: Delivery | None = None
+        with suppress(OSError, DecodeError):
+            kept = Delivery.FromString(self._file.read_bytes())
+            self._in_hand = kept if kept.message_object_trees else None
+        self._file.unlink(missing_ok=True)  # it gets one more try, in case it was the cause
+
+    def session(self, desk: Desk) -> str:
+        """Returns why it has ended."""
+        address = self._invitation.address
+        try:
+            check_link(self._invitation)
+            with connected(self._invitation, self._key, self._folder) as connection:
+                self._has_joined = True
+                announce(self._folder, True, f"Connected to {address}.")
+                self._serve(connection, desk)
+        except NotAdmitted:
+            return (
+                f"The operator has not admitted this node. Send them {self._owner.public_key_file}."
+            )
+        except httpx.HTTPStatusError as error:
+            return f"The link at {address} answers with status {error.response.status_code}."
+        except httpx.HTTPError as error:
+            return f"{address} cannot be reached: {error or type(error).__name__}."
+        except FpinError as error:
+            if not self._has_joined:
+                raise
+            return str(error)
+        except Exception as error:
+            log(ERROR, "The connection crashed.", exc_info=True)
+            return f"It starts again after {type(error).__name__}."
+
+    def _serve(self, connection: Connection, desk: Desk) -> NoReturn:
+        last_heard = time.monotonic()
+        while True:
+            if not self._in_hand and (delivery := connection.poll()):
+                self._in_hand = delivery
+                with suppress(OSError):
+                    self._file.write_bytes(delivery.SerializeToString())
+            if self._in_hand:
+                self._finish(self._in_hand, connection, desk)
+                last_heard = time.monotonic()
+            time.sleep(min(max((time.monotonic() - last_heard) / 10, QUICKEST_POLL), SLOWEST_POLL))
+
+    def _finish(self, delivery: Delivery, connection: Connection, desk: Desk) -> None:
+        """The message stays in hand only if the link has gone away."""
+        self._in_hand = None
+        try:
+            connection.reply(_reply_to(delivery, connection, desk))
+        except httpx.HTTPError as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 503
+            if status in (401, 502, 503, 504):
+                self._in_hand = delivery
+                raise
+            if status != 403:  # which says that its run has ended
+                log(ERROR, "The link has refused a reply, with status %d.", status)
+        self._file.unlink(missing_ok=True)
+
+
+def _reply_to(delivery: Delivery, connection: Connection, desk: Desk) -> Message:
+    """The cause of a failure stays in the node's log."""
+    heading = heading_of(delivery)
+    try:
+        run_id = heading.metadata.run_id
+        return desk.answer(run_id, connection.bundle, lambda: connection.fetch(delivery))
+    except httpx.HTTPError:
+        raise
+    except Exception as error:
+        line = printable(f"Round {heading.metadata.group_id}: no answer. {error}")
+        log(ERROR, "%s", line, exc_info=not isinstance(error, EXPECTED))
+        code = error.code if isinstance(error, Fault) else NODE_FAILED
+        return Message(Error(code, "see the node's log"), reply_to=heading)

@@ -1,0 +1,53 @@
+"""What a node checks before it joins: that its data can be read, and that it can name a price."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from client_app.faults import Fault
+from client_app.node.gate import Gate
+from client_app.node.owner_file import OwnerFile
+from client_app.node_config import NodeConfig
+from client_app.own_site import OwnSite
+from fpin.base.errors import FpinError
+from fpin.base.machine import choose_device
+from fpin.base.money import show
+from fpin.config.settings import Settings
+from fpin.protocol.invitation import Invitation
+
+
+def preflight(owner: OwnerFile, invitation: Invitation) -> list[str]:
+    """Lines for the log. The readers take much memory, so they run in a process of their own."""
+    config, settings = owner.config, invitation.settings
+    config.check_still_private()
+    if not Path(config.source).exists():
+        raise FpinError(f"{config.source} does not exist.")
+    if settings.task:
+        return ["The data is not checked yet: it is read by the operator's own code."]
+    try:
+        Gate(owner, invitation).check_encoder(settings)
+    except Fault as refusal:
+        return [f"The data is not checked yet. {refusal}"]
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_check, config, settings, bool(invitation.data)).result()
+
+
+def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> list[str]:
+    if config.device != "auto":
+        choose_device(settings.changed({"device": config.device}).device)
+    try:
+        store = OwnSite(config, settings, hold_out=False).store
+    except Fault as fault:
+        if is_the_runs:
+            raise FpinError(str(fault)) from None
+        return [f"Notice: the invitation has no data settings, and with the usual ones: {fault}"]
+    samples, classes = store.training_samples((), hold_out=False), len(store.manifest.classes)
+    lines = [f"Notice: {finding.text}" for finding in store.findings]
+    lines += [f"{config.source} has {samples:,} samples in {classes} classes."]
+    if not config.cost_function:
+        lines += [f"With all of them, the bid is {show(config.bid(1, samples) or 0)}."]
+    else:
+        config.bid(1, samples)
+    if config.privacy:
+        lines += [str(config.privacy.standing())]
+    return lines

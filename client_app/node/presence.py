@@ -1,0 +1,63 @@
+"""Whether a node is running and connected, as `fpin status` finds it on the disk."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from logging import INFO
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from flwr.common import log
+
+from fpin.base.errors import FpinError, printable
+from fpin.base.files import write_whole
+
+FILE_NAME, _LOCK = "connection.json", "node.lock"
+
+
+class Presence(NamedTuple):
+    connected: bool
+    text: str
+    since: str
+
+
+@contextmanager
+def only_node_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(timeout=2)
+    except Timeout:
+        raise FpinError(f"A node is running from {folder} already.") from None
+    with held:
+        _keep(folder, False, "The node is starting.")
+        yield
+
+
+def announce(folder: Path, connected: bool, text: str) -> None:
+    """In the log and on the disk, unless it is no news."""
+    if _last(folder).text != (text := printable(text)):
+        log(INFO, "%s", text)
+        _keep(folder, connected, text)
+
+
+def presence(folder: Path) -> Presence | None:
+    """None if `fpin node` has never run there. Only the lock shows that one has stopped."""
+    if not (folder / FILE_NAME).exists():
+        return None
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            return Presence(False, "The node is not running.", "")
+    except Timeout:
+        return _last(folder)
+
+
+def _keep(folder: Path, connected: bool, text: str) -> None:
+    now = Presence(connected, text, f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
+    write_whole(folder / FILE_NAME, json.dumps({"version": 1, **now._asdict()}))
+
+
+def _last(folder: Path) -> Presence:
+    kept = json.loads((folder / FILE_NAME).read_bytes())
+    return Presence(*(kept[name] for name in Presence._fields))

@@ -1,0 +1,138 @@
+"""A real node's site: its owner's data, price, receipts and privacy."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from logging import INFO, WARNING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from flwr.common import log
+
+from client_app.faults import Fault, blamed_on
+from client_app.news import take_news
+from client_app.node_config import NodeConfig
+from client_app.receipts import ReceiptBook
+from client_app.sites import Site
+from client_app.witness import Witness
+from fpin.base.files import write_whole
+from fpin.base.plugins import source_of
+from fpin.config.settings import A_FOLDER, Settings
+from fpin.data.checks import unknown_classes
+from fpin.data.schema import Schema
+from fpin.data.sources import open_store
+from fpin.data.store import Samples, Store
+from fpin.protocol.messages import (
+    NO_ENCODER,
+    UNREADABLE_DATA,
+    WRONG_NODE_SETTINGS,
+    Acknowledgement,
+    Request,
+)
+
+if TYPE_CHECKING:
+    from fpin.learning.learner import Learner
+
+LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
+
+
+class OwnSite(Site):
+    def __init__(self, config: NodeConfig, settings: Settings, hold_out: bool) -> None:
+        self.config, self.hold_out, self.folder = config, hold_out, config.folder
+        self.privacy = config.privacy
+        own = {"device": config.device, "data-dir": ""}
+        if config.encoder and settings.encoder:
+            own["encoder"] = str(config.encoder.expanduser().resolve())
+        elif settings.encoder.startswith(A_FOLDER):
+            name = settings.encoder.removeprefix(A_FOLDER)
+            cause = f"The run's encoder is the operator's folder {name!r}."
+            raise Fault(NO_ENCODER, f"{cause} Name a copy of it in the node setting encoder.")
+        self.settings = settings.changed(own)
+        self.book, self.trains_alone = ReceiptBook(self.folder), config.train_alone
+
+    @classmethod
+    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
+        with blamed_on(WRONG_NODE_SETTINGS):
+            (own := NodeConfig.parse(config)).check_still_private()
+            return cls(own, settings, request.hold_out and not own.privacy)
+
+    @cached_property
+    def store(self) -> Store:  # type: ignore[override]
+        with blamed_on(UNREADABLE_DATA):
+            return open_store(self.config.source, self.settings)
+
+    def acknowledge(self, request: Request) -> Acknowledgement:
+        before = len(self.book.of(request.run, request.account)) if request.receipts else 0
+        size = Witness(self.book, request).take()
+        if request.proofs and size != request.proofs.checkpoint.size:  # its receipts are unproven
+            request = request.model_copy(update={"receipts": []})
+        answer = super().acknowledge(request)
+        held = answer.receipts_held or 0
+        new = [each for each in request.receipts if before < each.number <= held]
+        take_news(self.book, request, new)
+        return answer.model_copy(update={"log_size": size})
+
+    def check_willing(self, request: Request) -> None:
+        Witness(self.book, request).check_willing()
+
+    def check_order(self, request: Request) -> None:
+        if self.acknowledge(request).log_size:
+            Witness(self.book, request).check_award()
+        log(INFO, "Round %d: won. Training.", request.round)
+
+    def count(self, request: Request) -> int:
+        return self.store.training_samples(request.classes, self.hold_out)
+
+    def bid(self, request: Request) -> int | None:
+        with blamed_on(WRONG_NODE_SETTINGS):
+            bid = self.config.bid(request.round, self.size(request))
+        if request.proofs:
+            Witness(self.book, request).note_bid(bid)
+        if bid is None:
+            log(INFO, "Round %d: no bid, as cost-function gave none.", request.round)
+        return bid
+
+    def note_privacy_spent(self, round: int) -> None:
+        log(INFO, "Round %d: no bid, as the privacy budget is used up.", round)
+
+    def stored(self, schema: Schema, round: int) -> Samples:
+        for finding in unknown_classes(self.store.source, self.store.manifest, schema, stop=False):
+            log(WARNING, "%s", finding.text)
+        with blamed_on(UNREADABLE_DATA):
+            return self.store.split(schema, self.hold_out, strict=not self.privacy)[0]
+
+    def held_out(self, schema: Schema) -> Samples:
+        return self.store.split(schema, self.hold_out)[1]
+
+    def remember(self, learner: "Learner", is_start: bool) -> None:
+        """Keep what `fpin labels` and `fpin predict` need to work with no server."""
+        from fpin.learning.model_file import model_bytes
+
+        run = {
+            "version": 1,
+            "node": {"data": self.config.source, "cost": 0, "device": self.config.device},
+            "settings": self.settings.model_dump() | {"app-dir": _home_of(self.settings)},
+            "schema": learner.schema.model_dump(),
+            "hold_out": self.hold_out,
+            "is_start": is_start,
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self.folder / LAST_MODEL, model_bytes(learner.whole(learner.weights())))
+        write_whole(self.folder / LAST_RUN, json.dumps(run))
+
+    @classmethod
+    def recall(cls, folder: Path) -> tuple[Self, Schema, bool]:
+        run: dict[str, Any] = json.loads((folder / LAST_RUN).read_bytes())
+        config = NodeConfig.parse({**run["node"], "state-dir": folder})
+        site = cls(config, Settings.parse(run["settings"]), run["hold_out"])
+        schema = Schema.model_validate({**run["schema"], "frozen": ""})  # the file is whole
+        return site, schema, run.get("is_start", False)
+
+
+def _home_of(settings: Settings) -> str:
+    """Where this node has found the run's own task, if there is one."""
+    if not settings.task:
+        return ""
+    source = source_of(settings.task, settings.app_dir)
+    depth = settings.task.partition(":")[0].count(".") + (source.name == "__init__.py")
+    return str(source.parents[depth])
