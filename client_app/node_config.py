@@ -3,6 +3,8 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,15 +87,21 @@ class NodeConfig(BaseModel):
 
     def bid(self, round: int, samples: int) -> int | None:
         price = (self.cost or 0) + (self.cost_per_sample or 0) * samples
-        if self.cost_function:
-            file, _, name = self.cost_function.rpartition(":")
-            path = Path(file).expanduser()
-            reference = (f"{path.stem}:{name}", str(path.resolve().parent))
-            function = (
-                load_object(*reference) if path.suffix == ".py" else load_object(self.cost_function)
-            )
-            if (price := function(round=round, samples=samples)) is None:
-                return None
-        if not 0 <= price <= LARGEST_BID:
+        if self.cost_function and (price := self._ask_function(round, samples)) is None:
+            return None
+        if not (isinstance(price, Real | Decimal) and 0 <= float(price) <= LARGEST_BID):
             raise FpinError(f"The node's cost is {price!r}, but must be from 0 to {LARGEST_BID:g}.")
-        return to_millionths(price)
+        return to_millionths(float(price))
+
+    def _ask_function(self, round: int, samples: int) -> Any:
+        file, _, name = self.cost_function.rpartition(":")
+        path = Path(file).expanduser()
+        reference = (f"{path.stem}:{name}", str(path.resolve().parent))
+        function = (
+            load_object(*reference) if path.suffix == ".py" else load_object(self.cost_function)
+        )
+        try:
+            return function(round=round, samples=samples)
+        except Exception as error:
+            call = f"{name}(round={round}, samples={samples})"
+            raise FpinError(f"The cost-function {call} raised {error!r}.") from error

@@ -14,9 +14,10 @@ from fpin.ledger.log import Proof
 from fpin.ledger.signing import Checkpoint
 
 FILE_NAME = "receipts.sqlite"
-VERSION = 2
+VERSION = 3
 
-# Version 1 had the first alone. Its receipts stay unsigned until their server sends proof.
+# Version 1 had the first alone, and its receipts stay unsigned until their server sends proof.
+# Version 2 lacked the last two.
 _TABLES = {
     "receipts": """(run TEXT, account TEXT, number INTEGER, round INTEGER NOT NULL,
         bid INTEGER NOT NULL, payment INTEGER NOT NULL, failure TEXT,

@@ -11,6 +11,7 @@ import numpy as np
 from flwr.app import RecordDict
 from safetensors.numpy import load, save
 
+from client_app.faults import Fault
 from client_app.memory import Memory
 from client_app.sites import Site
 from fpin.base.seeds import derive
@@ -20,6 +21,7 @@ from fpin.learning.learner import Learner
 from fpin.learning.recipes import recipe_class
 from fpin.protocol.messages import (
     EVALUATE,
+    NO_PRIVATE_TRAINING,
     TRAIN,
     Details,
     EvaluateReply,
@@ -60,7 +62,7 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
 
 def train_privately(request: Request, site: Site, content: RecordDict) -> RecordDict:
     """Only the model comes from the data. The losses are those of chance, and no note changes."""
-    from fpin.learning.recipes.private_sgd import PrivateSgd
+    from fpin.learning.recipes.private_sgd import NotTrainablePrivately, PrivateSgd
 
     assert site.privacy
     assert request.data_schema
@@ -81,7 +83,10 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Record
     job = hashlib.sha256(json.dumps([request.run, round]).encode())
     for name, array in sorted(content.array_records["model"].items()):
         job.update(name.encode() + array.data)
-    weights = load(site.privacy.job(job.hexdigest(), trained))
+    try:
+        weights = load(site.privacy.job(job.hexdigest(), trained))
+    except NotTrainablePrivately as error:
+        raise Fault(NO_PRIVATE_TRAINING, str(error)) from None
     chance = size * math.log(len(request.data_schema.classes))
     reply = TrainReply(
         token=request.token, round=round, samples=size, loss_sum=chance, importance=chance

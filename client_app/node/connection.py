@@ -56,6 +56,7 @@ class Connection:
 
     def poll(self) -> Delivery | None:
         found = self._client.PullMessages(fleet_pb2.PullMessagesRequest(node=self._node))
+        del found.messages_list[1:]  # that place is for the reply
         return found if found.messages_list else None
 
     def bundle(self, run_id: int) -> bytes:
@@ -112,6 +113,14 @@ class Connection:
 
 def heading_of(delivery: Delivery) -> Message:
     return flower.message_from_proto(delivery.messages_list[0])
+
+
+def add_reply(delivery: Delivery, reply: Message) -> None:
+    delivery.messages_list.append(flower.message_to_proto(reply))
+
+
+def reply_in(delivery: Delivery) -> Message | None:
+    return next(map(flower.message_from_proto, delivery.messages_list[1:]), None)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from fpin.protocol.invitation import Invitation
 from fpin.protocol.messages import UNAPPROVED_CODE, WRONG_NODE_SETTINGS
 
 CODE = "code"  # the folder of approved bundles
+READING_SECONDS = 3600
 
 
 class Desk:
@@ -75,8 +76,7 @@ def _price_file_time(owner: OwnerFile) -> int:
 
 
 def _due(message: Message) -> float | None:
-    """A query may have to read the data first, which is worth finishing however late it is."""
-    if message.metadata.message_type.startswith("query"):
-        return None
+    """A query may have to read the data first, which is worth finishing even if it is late."""
     due: float | None = json.loads(str(message.content["body"]["json"])).get("due")
-    return due
+    is_query = message.metadata.message_type.startswith("query")
+    return due + READING_SECONDS * is_query if due else None

@@ -12,11 +12,10 @@ from client_app.node.approvals import Approvals, hash_of
 from client_app.node.bundles import Bundle
 from client_app.node.owner_file import OwnerFile
 from fpin.base.errors import printable
-from fpin.config.settings import A_FOLDER, READING, Settings, canonical
+from fpin.config.settings import A_FOLDER, READING, Settings, canonical, is_withheld
 from fpin.protocol.invitation import Invitation, reading_in
 from fpin.protocol.messages import UNAPPROVED_CODE, UNAPPROVED_ENCODER, UNAPPROVED_READING
 
-_SERVERS_PATHS = ("app-dir", "data-dir", "weights")  # an older server sends them
 _HOW_TO_READ = {*READING} - {"encoder", "encoder_revision", "task"}
 
 
@@ -35,7 +34,7 @@ class Gate:
         """The body is written anew, so that the worker can read in it only what was checked."""
         body = json.loads(str(message.content.config_records["body"]["json"]))
         values = {canonical(key): value for key, value in json.loads(body["settings"]).items()}
-        values = {key: value for key, value in values.items() if key not in _SERVERS_PATHS}
+        values = {key: value for key, value in values.items() if not is_withheld(key)}
         settings = reading_in(values)
         for reference in (settings.task, str(body.get("recipe", ""))):
             self._check_module(reference, bundle)

@@ -16,9 +16,11 @@ from client_app.node.connection import (
     Connection,
     Delivery,
     NotAdmitted,
+    add_reply,
     check_link,
     connected,
     heading_of,
+    reply_in,
 )
 from client_app.node.desk import Desk
 from client_app.node.owner_file import OwnerFile
@@ -38,9 +40,9 @@ def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
     """Until it is interrupted. What the owner must put right before it first joins ends it."""
     installed()
     with only_node_in(owner.config.folder):
-        node = _Node(owner, invitation)
         for line in preflight(owner, invitation):
             log(INFO, "%s", printable(line))
+        node = _Node(owner, invitation)  # only now: its key is tied to the data's path
         trust_key(owner.config.folder, invitation.operator_key)
         with closing(Desk(owner, invitation)) as desk:
             while True:
@@ -90,19 +92,28 @@ class _Node:
         last_heard = time.monotonic()
         while True:
             if not self._in_hand and (delivery := connection.poll()):
-                self._in_hand = delivery
-                with suppress(OSError):
-                    self._file.write_bytes(delivery.SerializeToString())
+                self._in_hand = self._keep(delivery)
             if self._in_hand:
                 self._finish(self._in_hand, connection, desk)
                 last_heard = time.monotonic()
             time.sleep(min(max((time.monotonic() - last_heard) / 10, QUICKEST_POLL), SLOWEST_POLL))
 
+    def _keep(self, delivery: Delivery) -> Delivery:
+        with suppress(OSError):
+            self._file.write_bytes(delivery.SerializeToString())
+        return delivery
+
     def _finish(self, delivery: Delivery, connection: Connection, desk: Desk) -> None:
-        """The message stays in hand only if the link has gone away."""
+        """The message stays in hand only if the link has gone away.
+
+        So does its reply: once an upload has begun, the link takes that very reply or none.
+        """
         self._in_hand = None
         try:
-            connection.reply(_reply_to(delivery, connection, desk))
+            if not (reply := reply_in(delivery)):
+                add_reply(delivery, reply := _reply_to(delivery, connection, desk))
+                self._keep(delivery)
+            connection.reply(reply)
         except httpx.HTTPError as error:
             status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 503
             if status in (401, 502, 503, 504):

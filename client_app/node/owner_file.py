@@ -41,9 +41,15 @@ class OwnerFile:
             values["cost-function"] = f"{path.parent / Path(file).expanduser()}:{name}"
         key = values.pop("key", None)
         try:
-            return cls(path, values, NodeConfig.parse(values), key and Path(key))
+            config = NodeConfig.parse(values)
         except FpinError as error:
             raise FpinError(f"{path}: {error}") from None
+        if key and config.privacy and not config.state_dir:
+            raise FpinError(
+                f"{path}: with key and epsilon, set state-dir too. Otherwise moving the data would "
+                f"forget what the node has spent. So far its folder is {config.folder}."
+            )
+        return cls(path, values, config, key and Path(key))
 
     @property
     def public_key_file(self) -> Path:

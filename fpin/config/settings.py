@@ -156,6 +156,12 @@ def forbidden_changes(before: Settings, after: Settings) -> Iterator[tuple[str, 
             yield key, old[key], value
 
 
+def is_withheld(key: str) -> bool:
+    """Whether it is a setting that `for_real_nodes` never sends."""
+    name = canonical(key).replace("-", "_")
+    return name in Settings.model_fields and name not in (*READING, *_TRAINING, *_FOR_OWN_CODE)
+
+
 def canonical(key: str) -> str:
     return key.strip().lower().replace("_", "-")
 

@@ -35,6 +35,7 @@ UNAPPROVED_ENCODER = 108
 UNAPPROVED_READING = 109  # a private node reads its data only as its owner has agreed
 PRIVACY_SPENT = 110
 NO_ENCODER = 111  # the operator's is a folder, and the owner has named no copy
+NO_PRIVATE_TRAINING = 112  # DP-SGD cannot take the run's model
 
 # The causes of a `Loss`
 OVER_LIMIT, OVER_PRICE, OUTBID, NO_BUDGET = "over-limit", "over-price", "outbid", "no-budget"

@@ -34,6 +34,7 @@ _REASONS = {
     codes.UNAPPROVED_READING: "it is private, and its owner has not approved the data settings",
     codes.PRIVACY_SPENT: EXHAUSTED,
     codes.NO_ENCODER: "its owner has named no copy of the encoder's folder",
+    codes.NO_PRIVATE_TRAINING: "it is private, and the run's model cannot be trained by DP-SGD",
     UNDECODABLE: "the reply cannot be decoded",
 }
 # The link drops a punctual reply with its message, so a message must long outlive its deadline.

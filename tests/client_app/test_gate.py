@@ -123,3 +123,9 @@ def test_a_private_node_reads_its_data_only_as_it_was_invited_to(fpin):
     assert refusal(door.check_request, other, bundle()) == messages.UNAPPROVED_READING
     assert "label-column = 'surname'" in approve_all(fpin)
     door.check_request(other, bundle())
+
+
+def test_a_setting_that_no_server_sends_cannot_change_how_data_is_read():
+    message = asking('{"label-column": "outcome", "True_Label_Column": "surname"}')
+    gate("epsilon = 3").check_request(message, bundle())
+    assert request_in(message.content).settings == '{"label-column": "outcome"}'

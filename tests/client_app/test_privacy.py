@@ -9,6 +9,7 @@ from pathlib import Path
 import dp_accounting
 import numpy as np
 import pytest
+import torch
 from flwr.app import Context, Message, RecordDict
 
 import client_app
@@ -186,6 +187,20 @@ def test_one_sample_adds_at_most_the_clip_however_odd_it_is(model, odd):
     added = np.linalg.norm(sgd(whole, learner, 0) - sgd(whole.take(slice(-1)), learner, 0))
     assert added <= 1.001
     assert added > 0.5 or odd != 200
+
+
+def test_a_schema_of_another_shape_cannot_spread_one_sample_over_a_batch():
+    store = open_store(write("t.csv", "x,y,label", points(40)), settings := Settings())
+    some = store.everything(schema := agree([store.manifest])).take(slice(4))
+    learner = Learner(settings, schema.model_copy(update={"shape": (4, 4, 2)}))
+    assert not sgd(some, learner, 0).any()
+
+
+def test_a_model_that_dp_sgd_cannot_take_is_named_and_costs_nothing(monkeypatch):
+    operator = Operator(node := private())
+    monkeypatch.setattr(torch.nn.Linear, "forward", lambda _, inputs: inputs.sum().item())
+    assert operator.ask("train").error.code == messages.NO_PRIVATE_TRAINING
+    assert last_standing(node.folder).jobs == 0
 
 
 def test_the_noise_is_as_large_as_the_accountant_is_told():

@@ -277,3 +277,15 @@ def test_receipts_of_version_1_are_unsigned_until_their_run_is_resumed(fpin, rew
     deploy(nodes, rounds=3, resume=True, **MARKET)
     assert (nodes[0].folder / "ALARM.txt").exists() == rewritten
     assert ("Every receipt is signed" in fpin("earnings", nodes[0].folder)) != rewritten
+
+
+def test_a_book_of_version_2_gains_the_tables_for_news(fpin):
+    nodes = [Node(0), Node(1)]
+    deploy(nodes, rounds=1, **MARKET)
+    with ReceiptBook(nodes[0].folder).open(write=True) as db:
+        for statement in ("DROP TABLE losses", "DROP TABLE appraisals", "PRAGMA user_version = 2"):
+            db.execute(statement)
+    assert "won 1 of 1 round" in fpin("status", nodes[0].folder)
+    deploy(nodes, rounds=1, out="next", **MARKET | {"winners": 1, "max_bid": 1.1})
+    with ReceiptBook(nodes[0].folder).open() as db:
+        assert db.execute("PRAGMA main.user_version").fetchone() == (3,)

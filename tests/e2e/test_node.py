@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, chdir
 from pathlib import Path
@@ -34,6 +35,20 @@ class Slow(Task):
             pathlib.Path("held").touch()
             time.sleep(0.1)
         return super().prepare(inputs, schema)
+"""
+# A node that dies when it has announced a model, and has sent none of it.
+DYING = """
+import os, sys
+from fpin.protocol import flower_private as flower
+from fpin_cli.main import main
+
+def push(objects, *more, real=flower.push_objects, **options):
+    if any(type(each).__name__ == "Array" for each in objects.values()):
+        os._exit(9)
+    real(objects, *more, **options)
+
+flower.push_objects = push
+main(sys.argv[1:])
 """
 
 
@@ -128,6 +143,21 @@ def test_a_node_outlives_a_crash_and_finishes_its_job_after_a_kill(federation, f
     kept = b"".join(file.read_bytes() for file in federation.home.glob("link.db*"))
     assert b'{"order": "' in kept
     assert b"77777.0" not in kept
+
+
+def test_a_node_that_dies_in_its_upload_sends_the_same_reply_again_and_is_paid(federation):
+    federation.node.terminate()
+    federation.node.wait()
+    words = ["node", federation.home / "invitation.toml", federation.own]
+    command = ["fpin", *federation.run("run", "--set rounds=1 --set train-deadline=60").split()]
+    with (
+        started([sys.executable, "-c", DYING, *words], federation.env) as dying,
+        started(command, stdout=subprocess.DEVNULL) as operator,
+    ):
+        assert dying.wait(120) == 9
+        federation.start_node()
+        assert operator.wait(120) == 0
+    assert [each.failure for each in ledger().payments()] == [None]
 
 
 @pytest.mark.parametrize(("fast", "words"), [(6, "[5-7] s ahead of"), (-400, "s behind")])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from client_app.node.owner_file import OwnerFile
+from client_app.node_config import NodeConfig
 from fpin.base.errors import FpinError
 from fpin.protocol.invitation import Invitation
 from fpin_cli.deploy.link_folder import prepare
@@ -59,11 +60,26 @@ def node(text='data = "t.csv"\ncost = 1'):
         ("data = t.csv", "not valid TOML"),
         ('data = "gone.csv"\ncost = 1', "gone.csv does not exist"),
         ('data = "t.csv"\ncost = 1', "outcome"),
+        ('data = "t.csv"\ncost = 1\nkey = "k"\nepsilon = 3', "set state-dir too"),
     ],
 )
 def test_a_node_with_wrong_settings_or_data_stops_before_it_connects(fpin, text, message):
     write("t.csv", "x,y,label", points(40))
     assert message in fpin(*node(text), fails=True)
+    assert not Path("a.pub").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("lambda rounds: 1", r"price\(round=1, samples=9\) raised TypeError"),
+        ("dict", "must be from"),
+    ],
+)
+def test_a_faulty_cost_function_gets_a_message(code, message):
+    (file := Path(f"price{len(code)}.py").absolute()).write_text(f"price = {code}")
+    with pytest.raises(FpinError, match=message):
+        NodeConfig.parse({"data": "t.csv", "cost-function": f"{file}:price"}).bid(1, 9)
 
 
 def test_the_two_files_in_the_wrong_order_get_a_message(fpin):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -144,7 +145,8 @@ def _key(items: Any, level: int) -> bytes:
 @contextmanager
 def _cache(settings: DataSettings, kind: str) -> Iterator[sqlite3.Connection]:
     size = settings.image_size if kind == "picture" else "text"
-    file = cache_dir() / "vectors" / f"{settings.encoder_revision}-{size}.v{_VERSION}.sqlite"
+    revision = quote(settings.encoder_revision, safe="")  # an operator's word, so never a path
+    file = cache_dir() / "vectors" / f"{revision}-{size}.v{_VERSION}.sqlite"
     file.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(file, timeout=600)) as db:
         db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn.functional import cross_entropy
 
+from fpin.base.errors import FpinError
 from fpin.data.store import Samples
 from fpin.learning.accounting import Release
 from fpin.learning.recipes.recipe import Recipe
@@ -19,6 +20,10 @@ from mechanism.arrays import Floats, Indices
 CLIP, CLIP_IF_UNEVEN = 0.25, 1.0  # of the usual length. A rare class's gradients are the long ones
 REACH, MOST_GAIN, SLIGHT_NOISE = 80.0, 8.0, 0.0075  # the last as a share of a step's whole length
 _PROBES, _MOST_NUMBERS = 16, 2**21  # the latter in the gradients that are held at once
+
+
+class NotTrainablePrivately(FpinError):
+    """Found on made-up samples, so it says nothing of the data."""
 
 
 @dataclass(kw_only=True)
@@ -66,7 +71,14 @@ class PrivateSgd(Recipe):
         schema, rng = self.learner.schema, np.random.default_rng(0)
         inputs = rng.normal(schema.mean, schema.scale, (_PROBES, *schema.shape))
         made_up = Samples.of(inputs.astype(np.float32), np.arange(_PROBES) % len(schema.classes))
-        lengths = [_lengths(self._gradients(made_up, np.array([n]))) for n in range(_PROBES)]
+        try:
+            lengths = [_lengths(self._gradients(made_up, np.array([n]))) for n in range(_PROBES)]
+        except (RuntimeError, IndexError) as error:
+            reason = str(error).partition("\n")[0]
+            raise NotTrainablePrivately(
+                "This model cannot be trained privately. It must take real numbers, and work under "
+                f"torch.func.vmap: {reason}"
+            ) from None
         return float(torch.cat(lengths).square().mean().sqrt().nan_to_num().clamp(1e-6, 1e6))
 
     @cached_property
@@ -98,7 +110,10 @@ class PrivateSgd(Recipe):
             logits = functional_call(learner.model, parameters, sample[None])
             return cross_entropy(logits, label[None])
 
-        inputs, labels = learner.inputs(samples, rows), learner.tensor(samples.labels[rows])
+        stored, labels = samples.read(rows), learner.tensor(samples.labels[rows])
+        if stored.shape[1:] != learner.schema.shape:  # scaling would spread a sample over others
+            raise ValueError("the samples do not have the schema's shape")
+        inputs = learner.task.prepare(torch.from_numpy(stored).to(learner.device), learner.schema)
         each = vmap(grad(loss), (None, 0, 0))(self._parameters, inputs.contiguous(), labels)
         return [part.reshape(len(rows), -1) for part in each.values()]
 
