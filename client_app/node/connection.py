@@ -3,7 +3,7 @@
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from threading import Event, Thread
@@ -90,13 +90,19 @@ class Connection:
                 message_object_trees=[flower.get_object_tree(message)],
             )
             answer = client.PushMessages(request)
-            flower.push_objects(
-                flower.get_all_nested_objects(message),
-                flower.make_push_object_fn_protobuf(
-                    client.PushObject, node, about.run_id, answer.session_id
-                ),
-                object_ids_to_push=set(answer.objects_to_push),
+            # Once the server waits for a reply's parts, the link refuses to be told of it again.
+            # It still takes the missing ones if they come with no session, and refuses the others.
+            missing = set(answer.objects_to_push)
+            send = flower.make_push_object_fn_protobuf(
+                client.PushObject, node, about.run_id, answer.session_id if missing else ""
             )
+
+            def push(object_id: str, content: bytes) -> None:
+                with nullcontext() if missing else suppress(flower.ObjectPushError):
+                    send(object_id, content)
+
+            parts = flower.get_all_nested_objects(message)
+            flower.push_objects(parts, push, object_ids_to_push=missing or None)
         flower.make_confirm_message_received_fn_protobuf(
             client.ConfirmMessageReceived, node, about.run_id
         )(about.reply_to_message_id)

@@ -17,6 +17,7 @@ from flwr.supercore.inflatable.inflatable_protobuf_utils import (
     make_push_object_fn_protobuf,
 )
 from flwr.supercore.inflatable.inflatable_utils import (
+    ObjectPushError,
     pull_and_inflate_object_from_tree,
     push_objects,
 )
@@ -28,7 +29,8 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 __all__ = [
-    "ControlHttpClient", "FleetHttpClient", "Node", "NodeAuthHttpInterceptor", "NodeInfo", "Run",
+    "ControlHttpClient", "FleetHttpClient", "Node", "NodeAuthHttpInterceptor", "NodeInfo",
+    "ObjectPushError", "Run",
     "RuntimeVersionHttpInterceptor", "become_server", "control_pb2", "fab_pb2", "fleet_pb2",
     "get_all_nested_objects", "get_object_tree", "heartbeat_pb2",
     "make_confirm_message_received_fn_protobuf", "make_pull_object_fn_protobuf",

@@ -26,12 +26,12 @@ from support import PROJECT, ledger
 MARKET = "--set=policy=fedavg --set=winners=1 --set=model=linear --set=alternatives=none"
 # It waits in its training for as long as a file in the node's folder says so.
 TASK = """
-import pathlib, time
+import pathlib, time, torch
 from fpin import Task
 
 class Slow(Task):
     def prepare(self, inputs, schema):
-        while pathlib.Path("hold").exists():
+        while pathlib.Path("hold").exists() and not torch.is_inference_mode_enabled():
             pathlib.Path("held").touch()
             time.sleep(0.1)
         return super().prepare(inputs, schema)
@@ -125,7 +125,7 @@ def test_a_node_outlives_a_crash_and_finishes_its_job_after_a_kill(federation, f
         wait_until(held.exists)
         os.kill(descendant(federation.node, "serve.py"), signal.SIGKILL)
         wait_until(
-            lambda: "Round 2: won. Training" in federation.log.read_text().rpartition("crashed")[2]
+            lambda: "Round 2: won. Training" in federation.log.read_text().partition("crashed")[2]
         )
         os.killpg(federation.node.pid, signal.SIGKILL)
         federation.node.wait()
