@@ -1,5 +1,5 @@
 # One image for every service in docker-compose.yml. By default it has Debian's PyTorch, which is
-# for the CPU alone. With --build-arg TORCH=cuda it has pip's, and is three times as large.
+# for the CPU alone. With --build-arg TORCH=cuda it has pip's, and is much larger.
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS system

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from fpin.base.offline import SWITCHES
 from fpin_cli.given import assignments
 
-NAMES = ("engines", "market", "scale", "log", "deployed", "labels", "tables", "flips")
+NAMES = ("engines", "market", "scale", "log", "deployed", "labels", "tables", "flips", "privacy")
 
 parser = ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")
@@ -19,7 +19,7 @@ parser.add_argument("--datasets", nargs="+", default=["digits", "cifar10"], help
 parser.add_argument("--device", default="cpu", help="for engines")
 results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
 parser.add_argument("--results", type=lambda text: Path(text).absolute(), help=results)
-parser.add_argument("--set", action="append", default=[], help="for flips: a setting, KEY=VALUE")
+parser.add_argument("--set", action="append", default=[], help="for flips and privacy")
 args = parser.parse_args()
 if strangers := set(args.names) - set(NAMES):
     parser.error(f"no benchmark named {strangers.pop()}")

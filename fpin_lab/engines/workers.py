@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
 import torch
+from threadpoolctl import threadpool_limits
 
 
 @contextmanager
@@ -38,4 +39,5 @@ def _follow(stopped: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     torch.set_num_threads(1)
+    threadpool_limits(1, "blas")  # idle threads would spin on the other workers' cores
     threading.Thread(target=end, daemon=True).start()

@@ -1,5 +1,4 @@
 import csv
-import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -8,7 +7,9 @@ import numpy as np
 import pytest
 
 from examples.sample_data import digits
+from fpin.base import own_code
 from fpin.ledger.run_folder import SUMMARY
+from fpin_lab.studies import study
 from fpin_lab.studies.study import Study
 
 from support import PROJECT, books, flags, run, small, write_mnist
@@ -91,15 +92,15 @@ def test_another_or_an_edited_copy_of_a_named_data_set_gets_a_run_of_its_own(set
     assert folder("a") != first
 
 
-def test_a_change_to_fpins_own_code_gets_a_run_of_its_own():
+def test_a_change_to_fpins_own_code_gets_a_run_of_its_own(monkeypatch):
     shutil.copytree(PROJECT / "mechanism", "copy/mechanism")
-    shutil.copytree(PROJECT / "fpin_lab", "copy/fpin_lab")
+    monkeypatch.setattr(own_code, "TOP", Path("copy").absolute())
+    monkeypatch.setattr(study, "_code", study._code.__wrapped__)  # a process hashes it once
     names = []
     for edit in ("", "", "# edited"):
         with open("copy/mechanism/pricing.py", "a") as file:
             file.write(edit)
-        copy = runpy.run_path(str(Path("copy/fpin_lab/studies/study.py").absolute()))
-        names.append(copy["Study"](Path("c"), [0], 1).folder(small()))
+        names.append(Study(Path("c"), [0], 1).folder(small()))
     assert names[0] == names[1] != names[2]
 
 

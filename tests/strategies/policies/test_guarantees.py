@@ -16,6 +16,7 @@ from support import policy
 SEEDS = st.integers(0, 10**6)
 OURS = pytest.mark.parametrize("name", ["fpin-plus", "fpin-appraised"])
 UNUSED = SimpleNamespace(weights=dict, trainable=[], labels=None)  # no model is looked at
+UNSENT = SimpleNamespace(roster=SimpleNamespace(want_proofs=False))
 
 
 class Scene:
@@ -37,7 +38,7 @@ class Scene:
         self.appraised = (rng.random(count) < 0.7).tolist()
         self.round = int(rng.choice([4, 9]))
         empty = SimpleNamespace(payments=list, last_round=lambda: SimpleNamespace(spent=0))
-        self.market = Market(self.policy.settings, empty, self.policy, None)
+        self.market = Market(self.policy.settings, empty, self.policy, UNSENT)
 
     def payments(self, client=0, bid=None, noise=None):
         bids, rates = self.costs.tolist(), self.noise.tolist()
@@ -124,7 +125,7 @@ def test_a_trial_of_fpin_plus_takes_a_dear_client_and_reserves_nothing_for_one_t
         plus = policy("fpin-plus", validation_samples=200, **changes)
         empty = SimpleNamespace(payments=list, last_round=lambda: SimpleNamespace(spent=0))
         bids = [Bid(4, name, bid * UNIT, 10, 0.0, 0, AUCTION) for name, bid in (("a", 2), ("b", 9))]
-        return Market(plus.settings, empty, plus, None).clear(4, bids)
+        return Market(plus.settings, empty, plus, UNSENT).clear(4, bids)
 
     assert [award.account for award in auction().awards] == ["a", "b"]
     assert auction(trial_price=5, budget=15).terms.seats == 1
