@@ -11,6 +11,7 @@ import sysconfig
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from processes import commands_in, environment, flower_simulation, free_ports, shell
@@ -148,7 +149,8 @@ def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(scripts,
     assert "signed them for this node" in printed
     assert "labels look wrong" in printed
     assert "Traceback" not in printed
-    assert len(Path("guesses.csv").read_text().splitlines()) == 361
+    samples = len(np.load("data/owners/test.npz")["y"])
+    assert len(Path("guesses.csv").read_text().splitlines()) == 1 + samples
     assert accuracy("runs/first") > 0.8  # one of its nodes lacks two classes
 
 
