@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test e2e models lint federation bench
+.PHONY: install demo test e2e models lint federation bench gpu
 
 install: .venv/installed
 
@@ -37,3 +37,9 @@ federation: install
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# It needs no data set and no model.
+gpu: install
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU.')"
+	$(BIN)/pytest --quiet tests/fpin/learning/test_cuda.py
+	$(BIN)/python -m benchmarks engines --device cuda --datasets digits random

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from logging import WARNING
 
-from flwr.app import Context, Message, RecordDict
+from flwr.app import ArrayRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
@@ -21,9 +22,11 @@ from fpin.protocol.messages import (
     Description,
     EvaluateReply,
     Request,
+    TrainReply,
     pack,
     request_in,
 )
+from fpin.protocol.records import is_joined, joined, parted
 
 app = ClientApp()
 
@@ -41,11 +44,23 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
             if request.due and time.time() > request.due:
                 raise Fault(OVERDUE, f"The server has stopped waiting, in round {request.round}.")
             site = kind.of(request, _settings(request.settings), context.node_config)
-            return Message(answer(request, site, message.content), reply_to=message)
+            answered = _in_kind(partial(answer, request, site), message.content)
+            return Message(answered, reply_to=message)
         except Exception as error:
             return Message(kind.error_for(error, answer.__name__), reply_to=message)
 
     return handle
+
+
+def _in_kind(answer: Callable[[RecordDict], RecordDict], content: RecordDict) -> RecordDict:
+    """A model that came as one array goes back as one."""
+    model = content.get("model")
+    if not (isinstance(model, ArrayRecord) and is_joined(model)):
+        return answer(content)
+    reply = answer(RecordDict({**content, "model": parted(model)}))
+    if "model" in reply:
+        reply["model"] = joined(reply.array_records["model"])
+    return reply
 
 
 @lru_cache(maxsize=1)
@@ -81,13 +96,17 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
 @app.query("bid")
 @_guarded
 def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
+    return pack(_bid(request, site))
+
+
+def _bid(request: Request, site: Site) -> BidReply:
     held = site.acknowledge(request)
     site.check_willing(request)
     size = site.size(request)
     if site.privacy and site.privacy.standing().used_up:
         site.note_privacy_spent(request.round)
-        return pack(BidReply(**dict(held), bid=None, samples=size, privacy_spent=True))
-    return pack(BidReply(**dict(held), bid=site.bid(request) if size else None, samples=size))
+        return BidReply(**dict(held), bid=None, samples=size, privacy_spent=True)
+    return BidReply(**dict(held), bid=site.bid(request) if size else None, samples=size)
 
 
 @app.query("settle")
@@ -103,7 +122,17 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
     site.check_order(request)
     from client_app import work
 
-    return (work.train_privately if site.privacy else work.train)(request, site, content)
+    way = work.train_privately if site.privacy else work.train
+    reply, model, notes = way(request, site, content)
+    return pack(_with_next_bid(reply, request, site) if request.next_bid else reply, model, notes)
+
+
+def _with_next_bid(reply: TrainReply, order: Request, site: Site) -> TrainReply:
+    """A failure must not cost the work its pay. The server then asks for the bid by itself."""
+    with suppress(Exception):
+        request = order.model_copy(update={"round": order.round + 1})
+        return reply.model_copy(update={"next_bid": _bid(request, site)})
+    return reply
 
 
 @app.evaluate()

@@ -41,6 +41,8 @@ class OwnSite(Site):
         self.config, self.hold_out, self.folder = config, hold_out, config.folder
         self.privacy = config.privacy
         own = {"device": config.device, "data-dir": ""}
+        if self.privacy:  # in bfloat16, a text's vector depends a little on those beside it
+            own["encoder-precision"] = "float32"
         if config.encoder and settings.encoder:
             own["encoder"] = str(config.encoder.expanduser().resolve())
         elif settings.encoder.startswith(A_FOLDER):
@@ -70,7 +72,7 @@ class OwnSite(Site):
         held = answer.receipts_held or 0
         new = [each for each in request.receipts if before < each.number <= held]
         take_news(self.book, request, new)
-        return answer.model_copy(update={"log_size": size})
+        return answer.model_copy(update={"log_size": size, "joins": request.joins})
 
     def check_willing(self, request: Request) -> None:
         Witness(self.book, request).check_willing()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from flwr.app import RecordDict
+from flwr.app import ArrayRecord, RecordDict
 from safetensors.numpy import load, save
 
 from client_app.faults import Fault
@@ -35,8 +35,10 @@ from mechanism.arrays import Floats, Indices
 from mechanism.labels import losses
 from mechanism.metrics import Tally
 
+Trained = tuple[TrainReply, ArrayRecord, ArrayRecord | None]  # with the model and the notes
 
-def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
+
+def train(request: Request, site: Site, content: RecordDict) -> Trained:
     kind, round = recipe_class(request.recipe, site.settings.app_dir), request.round
     seed = derive(site.settings.seed, "train", round, request.account)
     notes = to_weights(content.array_records["notes"]) if "notes" in content else {}
@@ -55,12 +57,10 @@ def train(request: Request, site: Site, content: RecordDict) -> RecordDict:
         loss_sum=float(loss.sum()),
         importance=math.sqrt(len(samples) * np.square(loss).sum()),
     )
-    return pack(
-        site.conduct.tell_training(reply), to_record(learner.weights()), to_record(recipe.notes)
-    )
+    return site.conduct.tell_training(reply), to_record(learner.weights()), to_record(recipe.notes)
 
 
-def train_privately(request: Request, site: Site, content: RecordDict) -> RecordDict:
+def train_privately(request: Request, site: Site, content: RecordDict) -> Trained:
     """Only the model comes from the data. The losses are those of chance, and no note changes."""
     from fpin.learning.recipes.private_sgd import NotTrainablePrivately, PrivateSgd
 
@@ -92,7 +92,7 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Record
         token=request.token, round=round, samples=size, loss_sum=chance, importance=chance
     )
     in_order = to_record({name: weights[name] for name in sorted(weights)})
-    return pack(site.conduct.tell_training(reply), in_order, content.array_records.get("notes"))
+    return site.conduct.tell_training(reply), in_order, content.array_records.get("notes")
 
 
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:

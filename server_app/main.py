@@ -9,6 +9,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fpin.base.errors import FpinError, printable
 from fpin.base.files import flower_home
+from fpin.base.machine import device_in_use
 from fpin.base.money import show
 from fpin.config.settings import Settings, paths_in
 from fpin.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
@@ -50,6 +51,7 @@ def _serve(grid: Grid, context: Context) -> None:
     log(INFO, "Run folder: %s", out)
     with federation_run(grid, settings, out, resume=resume, on_round=_log_round) as strategy:
         strategy.summary()
+        log(INFO, "%s", device_in_use(settings.device))
         for line in strategy.federation.data.lines():
             log(INFO, "%s", printable(line))
         strategy.start(grid)

@@ -72,7 +72,12 @@ class Connection:
             self._client.PullObject, self._node, heading.run_id
         )
         message = flower.pull_and_inflate_object_from_tree(
-            tree, pull, lambda _: None, return_type=Message, initial_backoff=0.05, backoff_cap=2
+            tree,
+            pull,
+            lambda _: None,
+            return_type=Message,
+            initial_backoff=flower.FIRST_RETRY,
+            backoff_cap=flower.SLOWEST_RETRY,
         )
         flower.set_id(message, heading.message_id)
         return message

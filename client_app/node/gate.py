@@ -16,7 +16,7 @@ from fpin.config.settings import A_FOLDER, READING, Settings, canonical, is_with
 from fpin.protocol.invitation import Invitation, reading_in
 from fpin.protocol.messages import UNAPPROVED_CODE, UNAPPROVED_ENCODER, UNAPPROVED_READING
 
-_HOW_TO_READ = {*READING} - {"encoder", "encoder_revision", "task"}
+_HOW_TO_READ = {*READING} - {"encoder", "encoder_revision", "encoder_precision", "task"}
 
 
 class Gate:

@@ -10,7 +10,7 @@ from client_app.node.owner_file import OwnerFile
 from client_app.node_config import NodeConfig
 from client_app.own_site import OwnSite
 from fpin.base.errors import FpinError
-from fpin.base.machine import choose_device
+from fpin.base.machine import device_in_use
 from fpin.base.money import show
 from fpin.config.settings import Settings
 from fpin.protocol.invitation import Invitation
@@ -22,19 +22,19 @@ def preflight(owner: OwnerFile, invitation: Invitation) -> list[str]:
     config.check_still_private()
     if not Path(config.source).exists():
         raise FpinError(f"{config.source} does not exist.")
-    if settings.task:
-        return ["The data is not checked yet: it is read by the operator's own code."]
-    try:
-        Gate(owner, invitation).check_encoder(settings)
-    except Fault as refusal:
-        return [f"The data is not checked yet. {refusal}"]
+    device = settings.changed({"device": config.device}).device
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_check, config, settings, bool(invitation.data)).result()
+        lines = [pool.submit(device_in_use, device).result()]
+        if settings.task:
+            return [*lines, "The data is not checked yet: it is read by the operator's own code."]
+        try:
+            Gate(owner, invitation).check_encoder(settings)
+        except Fault as refusal:
+            return [*lines, f"The data is not checked yet. {refusal}"]
+        return lines + pool.submit(_check, config, settings, bool(invitation.data)).result()
 
 
 def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> list[str]:
-    if config.device != "auto":
-        choose_device(settings.changed({"device": config.device}).device)
     try:
         store = OwnSite(config, settings, hold_out=False).store
     except Fault as fault:

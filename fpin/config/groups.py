@@ -87,6 +87,7 @@ class DataSettings(_Group):
     bad_files: Literal["stop", "skip"] = "stop"
     encoder: str = ""
     encoder_revision: str = ""
+    encoder_precision: Literal["auto", "float32", "bfloat16"] = "auto"
     outside_data: str = ""
 
 

@@ -31,13 +31,13 @@ _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed",
 _SINCE_0_1 = (
     *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
     *("number_columns", "category_columns", "bad_files", "alternatives"),
-    *("patience", "deviators", "epsilon", "delta", "private_jobs"),
+    *("patience", "deviators", "epsilon", "delta", "private_jobs", "encoder_precision"),
 )
 _SERVERS_OWN = {"currency", "signing_key"}
 READING = (
     *("classes", "image_size", "label_column", "client_column", "ignore_columns", "bad_files"),
     *("number_columns", "category_columns", "text_columns", "picture_column"),
-    *("encoder", "encoder_revision", "task"),
+    *("encoder", "encoder_revision", "encoder_precision", "task"),
 )
 _TRAINING = (
     *("model", "local_epochs", "batch_size", "learning_rate", "lr_decay", "momentum", "precision"),
@@ -74,7 +74,7 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @field_validator(
         *("policy", "pricing", "partition", "noise", "precision", "device", "bad_files"),
-        *("alternatives", "deviators"),
+        *("alternatives", "deviators", "encoder_precision"),
         mode="before",
     )
     @classmethod

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fpin.base.errors import listed
 from fpin.data.findings import Finding
@@ -18,6 +18,7 @@ class DataSummary(BaseModel):
     test: int | None = None
     validation: int = 0
     notices: list[str] = []
+    device: str = Field(default="", exclude=True)  # a sentence, which is shown and not stored
 
     @classmethod
     def of(cls, schema: Schema) -> "DataSummary":
@@ -30,6 +31,7 @@ class DataSummary(BaseModel):
         lines = [f"Samples: {samples}."] if samples else []
         lines += [f"{len(self.classes)} classes: {listed(self.classes)}."]
         lines += [f"Features: {listed(self.features, 20)}."] if self.features else []
+        lines += [self.device] if self.device else []
         return lines + [f"Notice: {notice}" for notice in self.notices]
 
 

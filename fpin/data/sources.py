@@ -22,7 +22,7 @@ _CACHE_VERSION = 3
 _OPTIONS = {
     *("image_size", "label_column", "client_column", "ignore_columns", "data_dir", "task"),
     *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),
-    *("encoder_revision", "bad_files"),
+    *("encoder_revision", "encoder_precision", "bad_files"),
 }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -192,11 +192,14 @@ class Learner:
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
         """Torch's own draws, dropout's among them, come from `seed` and disturb nobody else's."""
-        gpus = [self.device] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(gpus):
+        kind = self.device.type
+        gpus = [] if kind == "cpu" else [self.device.index or 0]
+        with torch.random.fork_rng(gpus, device_type="mps" if kind == "mps" else "cuda"):
             torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                torch.cuda.default_generators[gpu.index].manual_seed(seed)
+            if kind == "cuda":
+                torch.cuda.default_generators[gpus[0]].manual_seed(seed)
+            elif kind == "mps":
+                torch.mps.manual_seed(seed)
             yield
 
     def _batches(self, count: int, epochs: int, seed: int) -> Iterator[tuple[np.ndarray, Tensor]]:
@@ -218,8 +221,9 @@ class Learner:
         return lambda _, rows: resident[rows]
 
     def _precision(self) -> AbstractContextManager[object]:
-        mixed = self.settings.precision == "bfloat16"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)
+        if self.settings.precision == "float32":
+            return nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16)
 
 
 _latest = lru_cache(maxsize=1)(Learner)

@@ -28,4 +28,10 @@ def read_model(path: Path) -> Weights:
         state = None
     if not (isinstance(state, Mapping) and all(isinstance(v, Tensor) for v in state.values())):
         raise FpinError(f"{path} is not a state dict: torch.save(model.state_dict(), path).")
-    return {name: value.detach().numpy() for name, value in state.items()}
+    try:  # numpy has no bfloat16
+        return {
+            name: (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
+            for name, value in state.items()
+        }
+    except TypeError:
+        raise FpinError(f"{path} holds quantised or sparse tensors. Save it in float32.") from None

@@ -91,11 +91,13 @@ class Request(BaseModel):
     survey: bool = False
     details: bool = False  # only a server that asks for them can read them
     alone: bool = False  # with an evaluation: also train alone, if the owner has offered to
-    classes: tuple[str, ...] = ()  # with a bid: the samples of other classes do not count
+    classes: tuple[str, ...] = ()  # for a bid: the samples of other classes do not count
     proofs: Proofs | None = None
     due: float | None = None  # Unix time, after which no answer is taken
     losses: list[Loss] = []
     appraisal: float | None = None  # over the best member's
+    joins: bool = False  # the server can send and read a model as one array
+    next_bid: bool = False  # with an order: also bid for the next round
 
 
 class Reply(BaseModel):
@@ -118,10 +120,12 @@ class Acknowledgement(Reply):
     """How many of its receipts the node now holds without a gap; None if it has not looked.
 
     If it was sent proofs, `log_size` is that of the last checkpoint which it has accepted.
+    A node that `joins` can be sent a model as one array, and then returns its own as one.
     """
 
     receipts_held: Count | None
     log_size: Count | None = Field(default=None, exclude_if=lambda value: value is None)
+    joins: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
 class BidReply(Acknowledgement):
@@ -138,6 +142,7 @@ class TrainReply(Reply):
     samples: Count
     loss_sum: Sum
     importance: Sum
+    next_bid: BidReply | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Survey(BaseModel):

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fpin.base.errors import FpinError
+from fpin.base.machine import device_in_use
 from fpin.base.money import show
 from fpin.base.offline import SWITCHES
 from fpin.base.plugins import SAVED
@@ -37,7 +38,8 @@ def launch(
         def begin(data: DataSummary) -> None:
             """Until now the terminal was the encoder's, for its own bar."""
             nonlocal bar
-            on_data(data)
+            device = device_in_use(settings.device) if link in (None, "", "local") else ""
+            on_data(data.model_copy(update={"device": device}))
             bar = stack.enter_context(progress_bar())
             bar.add_task(settings.policy, total=settings.rounds)
 

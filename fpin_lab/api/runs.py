@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from fpin.base.machine import NO_GPU
 from fpin.config.settings import Settings, known_settings
 from fpin.data.overview import DataSummary
 from fpin.ledger.ledger import Ledger
@@ -21,7 +22,7 @@ OnData = Callable[[DataSummary], None]
 
 
 def warn_of_notices(data: DataSummary) -> None:
-    for notice in data.notices:
+    for notice in [*data.notices, *[data.device] * (NO_GPU in data.device)]:
         warnings.warn(notice, stacklevel=1)
 
 

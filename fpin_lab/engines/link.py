@@ -15,24 +15,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+import httpx
 import tomli_w
 
 from fpin.base.errors import FpinError, listed
 from fpin.base.files import flower_home
-from fpin.base.machine import cores
+from fpin.base.machine import choose_device, cores
 from fpin.base.offline import offline_environment
 from fpin.config.settings import Settings
-from fpin.config.settings_file import ORDER, ORDERS
+from fpin.config.settings_file import ORDER, ORDERS, read_toml
 from fpin.data.overview import DataSummary
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
-from fpin.ledger.run_folder import REPORT
+from fpin.protocol import flower_private as flower
 from fpin.protocol.invitation import FILE_NAME as INVITATION
 from fpin.protocol.invitation import LINK_NAME
 from fpin.report.summary import data_of
 from fpin_lab.engines.bundle import write_bundle
 
-POLL_SECONDS = 8
+POLL_SECONDS = 1
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
 
 
@@ -54,6 +55,16 @@ class Link:
     def takes_orders(self) -> bool:
         """Whether `fpin link` runs it from this very folder."""
         return self.name == LINK_NAME and (self.home / INVITATION).is_file()
+
+    def control(self) -> flower.ControlHttpClient:
+        """For questions that are asked often: each `flwr` command takes seconds to start."""
+        entry = read_toml(self.home / "config.toml")["superlink"][self.name]
+        address, insecure = entry.get("address", ":local:"), entry.get("insecure", False)
+        if address.startswith(":local"):
+            address, insecure = f"127.0.0.1:{flower.LOCAL_SUPERLINK_HTTP_API_PORT}", True
+        file = "" if insecure else entry.get("root-certificates")
+        authority = Path(file).expanduser().read_bytes() if file else None
+        return flower.ControlHttpClient.from_server_address(address, insecure, authority, [])
 
     def ask(self, *arguments: str, options: Sequence[str] = ()) -> dict[str, Any]:
         """One `flwr` command's answer. It exits with 0 on some failures, so the JSON decides."""
@@ -98,7 +109,7 @@ def run_on_link(
             on_round(ledger.last_round())
 
     try:
-        status, details = _wait(run_id, link, out, look)
+        status, details = _wait(run_id, link, look)
     except KeyboardInterrupt:
         with suppress(FpinError):
             link.ask("stop", run_id)
@@ -115,11 +126,9 @@ def run_on_link(
 
 def name_offline_nodes(link: Link) -> None:
     """Flower shows a ServerApp only the nodes that are connected, and this list has no names."""
-    with suppress(FpinError):
-        nodes = link.ask("supernode", "list")["nodes"]
-        if away := [
-            each["node-id"] for each in nodes if each["status"] in ("registered", "offline")
-        ]:
+    with suppress(httpx.HTTPError), link.control() as control:
+        nodes = control.ListNodes(flower.control_pb2.ListNodesRequest()).nodes_info
+        if away := [str(n.node_id) for n in nodes if n.status in ("registered", "offline")]:
             notice = f"These admitted nodes are not connected, by Flower's id: {listed(away)}."
             print(f"Notice: {notice}", file=sys.stderr)
 
@@ -136,28 +145,31 @@ def submit(settings: Settings, out: Path, link: Link, *, resume: bool) -> str:
         overrides.write_text(tomli_w.dumps(config), "utf-8")
         # A simulated node can play any client, so one per worker is enough. Real links ignore this.
         nodes = f"num-supernodes={settings.workers or cores()} client-resources-num-cpus=1"
-        gpus = f"client-resources-num-gpus={float(settings.device.startswith('cuda'))}"
+        gpus = f"client-resources-num-gpus={_share_of_a_gpu(settings, link)}"
         options = ["--run-config", str(overrides), "--federation-config", f"{nodes} {gpus}"]
         return str(link.ask("run", str(app), options=options)["run-id"])
 
 
-def _wait(run_id: str, link: Link, out: Path, look: Callable[[], None]) -> tuple[str, str]:
-    """Asking Flower starts a process, so ask seldom until the report shows that the end is near."""
-    began, asked = time.time(), time.monotonic()
-    heard = asked
-    while True:
-        time.sleep(1)
-        look()
-        ending = (out / REPORT).exists() and (out / REPORT).stat().st_mtime > began
-        if not ending and time.monotonic() - asked < POLL_SECONDS:
-            continue
-        asked = time.monotonic()
-        try:
-            run = link.ask("ls", options=["--run-id", run_id])["runs"][0]
-        except FpinError:
-            if asked - heard > LINK_PATIENCE:
-                raise
-            continue
-        heard = asked
-        if run["status"].startswith("finished"):
-            return run["status"], run["status-details"]
+def _share_of_a_gpu(settings: Settings, link: Link) -> float:
+    """For each of Ray's workers. The link is on this machine, as the run folder must be."""
+    if link.takes_orders or choose_device(settings.device).type != "cuda":
+        return 0.0
+    return 1 / (settings.workers or 1)
+
+
+def _wait(run_id: str, link: Link, look: Callable[[], None]) -> tuple[str, str]:
+    """The status in which the run ends, and its details."""
+    question, heard = flower.control_pb2.ListRunsRequest(run_id=int(run_id)), time.monotonic()
+    with link.control() as control:
+        while True:
+            time.sleep(POLL_SECONDS)
+            try:
+                run = control.ListRuns(question).run_dict[int(run_id)].status
+            except httpx.HTTPError as error:
+                if time.monotonic() - heard > LINK_PATIENCE:
+                    return "unknown", f"the link has not answered for {LINK_PATIENCE} s: {error}"
+                continue
+            heard = time.monotonic()
+            look()
+            if run.status == "finished":
+                return f"finished:{run.sub_status}", run.details or "no cause is given"

@@ -8,10 +8,9 @@ from itertools import count
 from pathlib import Path
 
 import torch
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-import client_app
 from fpin.base.errors import FpinError
 from fpin.base.machine import choose_device, cores
 from fpin.config.settings import Settings
@@ -20,14 +19,10 @@ from fpin.learning.learner import forget_learner
 from fpin.ledger.entries import Round
 from fpin.protocol.flower_private import Run, become_server, set_id
 from fpin_lab.engines.workers import worker_pool
+from fpin_lab.simulation.roster import deliver
 from server_app.run import SIMULATION, federation_run
 
 _NODE = 2  # one is enough, as any simulated node can play any client
-
-
-def deliver(message: Message) -> Message:
-    """Neither app changes a message that it is given, so nothing needs copying."""
-    return client_app.app(message, Context(1, _NODE, {}, RecordDict(), {}))
 
 
 class LocalGrid(Grid):
@@ -87,8 +82,7 @@ class LocalGrid(Grid):
 
     def _reply(self, message_id: str) -> Message:
         if message := self._queued.pop(message_id, None):
-            # A bid is answered in less time than it takes to reach a worker.
-            if not self._pool or message.metadata.message_type.startswith("query"):
+            if not self._pool:
                 return deliver(message)
             self._started[message_id] = self._pool.submit(deliver, message)
         while self._pool and self._queued and len(self._started) < self._ahead:

@@ -105,7 +105,8 @@ def _as_before(manifest: Manifest, agreed: Schema, classes: Sequence[str]) -> bo
     now = agree([manifest], classes)
     if (now.classes, now.shape, now.features) != (agreed.classes, agreed.shape, agreed.features):
         return False
-    within = 1e-3 if any(each.kind in ENCODED for each in now.columns) else 1e-9
+    # Another machine may encode in another precision.
+    within = 0.1 if any(each.kind in ENCODED for each in now.columns) else 1e-9
     pairs = (now.mean, agreed.mean), (now.scale, agreed.scale)
     return all(_close(*pair, agreed.scale, within) for pair in pairs)
 

@@ -1,19 +1,26 @@
 """A simulation's clients, as the Strategy sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Error
+from flwr.app import Context, Error, Message, RecordDict
 from flwr.serverapp import Grid
 
+import client_app
 from fpin.base.errors import FpinError
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
 from fpin.config.settings import Settings
 from fpin.ledger.run_folder import RunFolder
+from fpin.protocol.flower_private import set_id
 from fpin.protocol.messages import SIMULATION_FAILED, SimulatedClient
 from strategies.transport.roster import Member, Roster
+
+
+def deliver(message: Message) -> Message:
+    """Neither app changes a message that it is given, so nothing needs copying."""
+    return client_app.app(message, Context(1, message.metadata.dst_node_id, {}, RecordDict(), {}))
 
 
 class SimulatedRoster(Roster):
@@ -48,6 +55,14 @@ class SimulatedRoster(Roster):
 
     def seed(self, folder: RunFolder) -> Seed:
         return folder.settings.seed
+
+    def answers_for(self, messages: Sequence[Message]) -> Iterator[Message] | None:
+        """A bid is answered in less time than it takes to reach a worker, or one of Ray's."""
+        if not all(each.metadata.message_type.startswith("query") for each in messages):
+            return None
+        for number, message in enumerate(messages):
+            set_id(message, f"query-{number}")
+        return map(deliver, messages)
 
     def failed(self, account: str, round: int, error: Error) -> None:
         if error.code == SIMULATION_FAILED:

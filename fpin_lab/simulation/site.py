@@ -53,6 +53,8 @@ class SimulatedSite(Site):
     def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
         played = request.simulated_client
         assert played
+        if "partition-id" in config and settings.device.startswith("cuda:"):
+            settings = settings.model_copy(update={"device": "cuda"})  # Ray shows it only one
         return cls(settings, played.client, Path(played.run_folder))
 
     @classmethod

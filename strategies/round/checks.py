@@ -6,11 +6,12 @@ from tokenize import TokenError
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, RecordDict
+from safetensors import SafetensorError
 
 from fpin.base.errors import FpinError
 from fpin.learning.weights import Weights
 from fpin.protocol.messages import EvaluateReply, TrainReply
-from fpin.protocol.records import decode
+from fpin.protocol.records import JOINED, decode, is_joined, parted
 from strategies.policy import Assessment, Update
 from strategies.transport.broadcast import Answer
 from strategies.transport.replies import Unusable
@@ -57,9 +58,20 @@ def _read_notes(content: RecordDict, sent: Weights) -> Weights:
 
 
 def _read_arrays(record: object, like: Weights, what: str) -> Weights:
+    if isinstance(record, ArrayRecord) and is_joined(record):
+        record = _parted(record, like, what)
     if not isinstance(record, ArrayRecord) or set(record) != set(like):
         raise Unusable(f"{what} has missing or extra arrays")
     return {name: _read_array(record[name], array, what) for name, array in like.items()}
+
+
+def _parted(record: ArrayRecord, like: Weights, what: str) -> ArrayRecord:
+    if len(record[JOINED].data) > sum(a.nbytes + 2 * LARGEST_ARRAY_HEADER for a in like.values()):
+        raise Unusable(f"{what} is too large")
+    try:
+        return parted(record)
+    except SafetensorError:
+        raise Unusable(f"{what} cannot be decoded") from None
 
 
 def _read_array(array: Array, like: np.ndarray, what: str) -> np.ndarray:

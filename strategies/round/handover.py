@@ -35,23 +35,21 @@ class Handover:
             if not payment.failure:  # so it has accepted the checkpoint in its order
                 del self._sizes.get(payment.account, [])[:-1]
 
-    def for_bid(self, account: str) -> dict[str, Any]:
+    def for_bid(self, account: str, awards: Iterable[int] = ()) -> dict[str, Any]:
+        """As fields of a request, with proof of the `awards` of those rounds."""
         receipts = self._receipts_due(account)
         if not self._news:
             return {"receipts": receipts}
-        proofs = self._proofs(account, receipts, [])
-        return {"receipts": receipts, "proofs": proofs, **self._news.due(account)}
+        proofs = self._proofs(account, receipts, [("awards", round) for round in awards])
+        return {"receipts": receipts, "proofs": proofs, "joins": True, **self._news.due(account)}
 
     def for_order(self, account: str, round: int) -> dict[str, Any]:
-        if not self._sender.roster.want_proofs:
-            return {}
-        receipts = self._receipts_due(account)
-        proofs = self._proofs(account, receipts, [("awards", round)])
-        return {"receipts": receipts, "proofs": proofs}
+        return self.for_bid(account, [round]) if self._sender.roster.want_proofs else {}
 
     def acknowledge(self, account: str, reply: Acknowledgement) -> None:
         if reply.receipts_held is not None:
             self._held[account] = min(reply.receipts_held, self._issued[account])
+        (self._sender.joining.add if reply.joins else self._sender.joining.discard)(account)
         if self._news:
             self._sizes[account] = [reply.log_size or 0]
             self._news.told(account)

@@ -1,7 +1,7 @@
 """Asking for bids, and turning them into awards."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from logging import WARNING
 
 import numpy as np
@@ -17,6 +17,7 @@ from fpin.ledger.ledger import Ledger
 from fpin.protocol.messages import BID, BidReply
 from strategies.policy import CallForBids, Offer, Policy, rules_of
 from strategies.round.bench import Bench
+from strategies.round.early_bids import EarlyBids
 from strategies.round.handover import Handover
 from strategies.transport.broadcast import EXHAUSTED, Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
@@ -33,6 +34,7 @@ class Market:
     ) -> None:
         self.settings, self.ledger, self.policy, self.sender = settings, ledger, policy, sender
         self.bench, self.handover = Bench(ledger), Handover(ledger, sender)
+        self.early, self._answering = EarlyBids(settings, sender), set[str]()
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
@@ -43,9 +45,10 @@ class Market:
 
         A round that has been auctioned before a crash keeps its awards.
         """
+        early = self.early.take(grid)
         if terms := self.ledger.terms(round):
             return Auction(terms, self.ledger.bids(round))
-        bids, causes = self._bids(grid, members, round)
+        bids, causes = self._bids(grid, members, round, early)
         if not bids and set(causes.values()) == {EXHAUSTED}:
             if round == 1:
                 raise FpinError(f"No round could be run. {ALL_EXHAUSTED}")
@@ -61,8 +64,14 @@ class Market:
         self.ledger.record_awards(auction.terms, auction.bids, auction.awards, labels, absences)
         return auction
 
+    def ask_early(self, grid: Grid, others: Mapping[str, Member], round: int) -> None:
+        """While `round`'s winners train. Whoever failed to answer last time is asked later."""
+        if self.early.wanted_in(round):
+            able = {account: others[account] for account in others if account in self._answering}
+            self.early.ask(grid, self._call_for_bids(able, round + 1))
+
     def _bids(
-        self, grid: Grid, members: Mapping[str, Member], round: int
+        self, grid: Grid, members: Mapping[str, Member], round: int, early: Mapping[str, BidReply]
     ) -> tuple[list[Bid], dict[str, str]]:
         """The bids in account order, not yet scored, and why each other member has none."""
         if (round - 1) % self.settings.bid_every:
@@ -71,21 +80,35 @@ class Market:
                 was = {a: cause for _, a, cause in self.ledger.absences(round - 1) if cause != AWAY}
                 others = members.keys() - {bid.account for bid in kept}
                 return kept, {account: was.get(account, NEWLY_CONNECTED) for account in others}
-        broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
-        classes, bids, causes = self.policy.setup.learner.schema.classes, [], {}
-        for account, member in members.items():
-            broadcast.ask(account, member, classes=classes, **self.handover.for_bid(account))
-        for answer in broadcast.send(grid):
+        bids, causes, self._answering = [], {}, set()
+        for account, reply in self._replies(grid, members, round, early):
             try:
-                bids.append(self._bid_in(answer))
+                bids.append(self._bid_in(reply, account, round))
             except Unusable as reason:
-                causes[answer.account], name = str(reason), printable(members[answer.account].label)
+                causes[account], name = str(reason), printable(members[account].label)
                 if str(reason) not in (DECLINED, NO_SAMPLES, EXHAUSTED):
                     log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
         return sorted(bids), causes
 
-    def _bid_in(self, answer: Answer) -> Bid:
-        self.handover.acknowledge(answer.account, reply := answer.body(BidReply))
+    def _replies(
+        self, grid: Grid, members: Mapping[str, Member], round: int, early: Mapping[str, BidReply]
+    ) -> Iterator[tuple[str, BidReply | Answer]]:
+        yield from ((account, early[account]) for account in members if account in early)
+        others = {account: each for account, each in members.items() if account not in early}
+        for answer in self._call_for_bids(others, round).send(grid):
+            yield answer.account, answer
+
+    def _call_for_bids(self, members: Mapping[str, Member], round: int) -> Broadcast:
+        broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
+        classes = self.policy.setup.learner.schema.classes
+        for account, member in members.items():
+            broadcast.ask(account, member, classes=classes, **self.handover.for_bid(account))
+        return broadcast
+
+    def _bid_in(self, given: BidReply | Answer, account: str, round: int) -> Bid:
+        reply = given.body(BidReply) if isinstance(given, Answer) else given
+        self.handover.acknowledge(account, reply)
+        self._answering.add(account)
         if reply.samples > self.settings.max_samples:
             raise Unusable("it claims more than max-samples")
         if reply.privacy_spent:
@@ -93,7 +116,7 @@ class Market:
         if reply.bid is None or not reply.samples:
             raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
         counted = max(reply.bid, to_millionths(self.settings.min_bid))
-        return Bid(answer.round, answer.account, counted, reply.samples, 0.0, 0, AUCTION)
+        return Bid(round, account, counted, reply.samples, 0.0, 0, AUCTION)
 
     def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
         """Score `bids` and pick the awards. Nothing is recorded."""

@@ -20,16 +20,18 @@ class News:
         self._read = max(ledger.last_round().round - settings.bid_every, 0)
         self._appraisals = _appraisals(ledger, None)
         self._losses: dict[str, list[Loss]] = defaultdict(list)
+        self._sent: dict[str, int] = {}
 
     def due(self, account: str) -> dict[str, Any]:
         """As fields of a request. The losses are sent until the node has answered."""
         self._catch_up()
         own, best = self._appraisals.get(account), max([1e-9, *self._appraisals.values()])
         appraisal = None if own is None else max(own / best, -1)
+        self._sent[account] = len(self._losses[account])
         return {"losses": [*self._losses[account]], "appraisal": appraisal}
 
     def told(self, account: str) -> None:
-        self._losses.pop(account, None)
+        del self._losses[account][: self._sent.pop(account, 0)]
 
     def _catch_up(self) -> None:
         for round in range(self._read + 1, self._ledger.last_round().round + 1):

@@ -40,11 +40,13 @@ class Orders:
         known = server.market.handover.can_prove_to
         ready = {a: members[a] for a in wanted if a in members and known(a)}
         self._awaited = set(wanted) - ready.keys() if server.federation.roster.may_leave else set()
+        self._others = {a: member for a, member in members.items() if a not in inbox.notes}
         self._first = self._to(ready)
         self.messages = self._first.messages
 
     def answers(self, replies: Iterable[Message]) -> Iterator[Answer]:
-        """Those in `replies`, and then those of the awaited winners."""
+        """Those in `replies`, and then those of the awaited winners. The orders are out by now."""
+        self._server.market.ask_early(self._grid, self._others, self._round)
         for answer in self._first.answers(replies):
             if answer.failure == REFUSES:  # its own disk may be older than it has told us
                 self._awaited.add(answer.account)
@@ -68,6 +70,7 @@ class Orders:
     def _to(self, winners: Mapping[str, Member]) -> Broadcast:
         server, round = self._server, self._round
         orders = Broadcast(server.sender, TRAIN, round, self._deadline)
+        schema, early = server.federation.learner.schema, server.market.early.wanted_in(round)
         for account, member in winners.items():
             own = server.policy.start_model_for(account)
             orders.ask(
@@ -75,7 +78,9 @@ class Orders:
                 member,
                 to_record(own) if own else self._start,
                 to_record(self._notes[account]),
-                data_schema=server.federation.learner.schema,
+                data_schema=schema,
+                next_bid=early,
+                classes=schema.classes if early else (),
                 recipe=named(server.policy.recipe(round, account), server.folder.settings.app_dir),
                 **server.market.handover.for_order(account, round),
             )

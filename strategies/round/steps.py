@@ -72,9 +72,13 @@ def collect(server: Server, awarded: Awarded, replies: Iterable[Message]) -> Col
     for answer in awarded.orders.answers(replies):
         sent = awarded.start, inbox.notes[answer.account]
         try:
-            inbox.add(answer.account, *checks.delivery(answer, *sent, sizes, trainable))
+            reply, weights, notes = checks.delivery(answer, *sent, sizes, trainable)
         except Unusable as reason:
             failures[answer.account] = str(reason)
+            continue
+        inbox.add(answer.account, reply, weights, notes)
+        if reply.next_bid and server.market.early.wanted_in(awarded.call.round):
+            server.market.early.keep(answer.account, reply.next_bid)
     return Collected(awarded, inbox.updates(), failures)
 
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from flwr.app import ArrayRecord, Message, RecordDict
@@ -13,6 +13,7 @@ from flwr.serverapp import Grid
 from fpin.data.findings import NOT_CLASSES
 from fpin.protocol import messages as codes
 from fpin.protocol.messages import R, Request, pack
+from fpin.protocol.records import joined
 from strategies.transport.replies import Unusable, read_body
 from strategies.transport.roster import Member, Roster
 from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
@@ -43,16 +44,22 @@ _KEPT_FOR = 12 * 3600
 
 @dataclass(frozen=True)
 class Sender:
-    """What every request of a run has in common, and the waiting for replies."""
+    """What every request of a run has in common, and the waiting for replies.
+
+    The accounts in `joining` have said that they take a model as one array.
+    """
 
     roster: Roster
     run: str
     settings: str
     hold_out: bool
+    joining: set[str] = field(default_factory=set)
 
     def send(self, grid: Grid, messages: Iterable[Message], deadline: float) -> Iterator[Message]:
         """The replies come one at a time, so that memory never holds a whole round's models."""
-        if waiting := list(messages):
+        if (own := self.roster.answers_for(waiting := list(messages))) is not None:
+            return own
+        if waiting:
             grid.push_messages(waiting)
         return replies_to(grid, waiting, deadline, self.roster)
 
@@ -81,6 +88,7 @@ class Broadcast:
         self.sender, self.kind, self.round, self.deadline = sender, kind, round, deadline
         self.messages: list[Message] = []
         self._sent_to: list[tuple[str, str]] = []
+        self._last_joined: tuple[ArrayRecord, ArrayRecord] | None = None
 
     def ask(
         self,
@@ -101,6 +109,10 @@ class Broadcast:
             due=None if sender.roster.take_turns else time.time() + self.deadline + GRACE,
             **{**fields, **member.address},
         )
+        if model is not None and account in sender.joining:
+            if not self._last_joined or self._last_joined[0] is not model:
+                self._last_joined = model, joined(model)
+            model = self._last_joined[1]
         content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
         self.messages.append(
             Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round))

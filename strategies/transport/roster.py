@@ -3,13 +3,13 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Error
+from flwr.app import Error, Message
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError
@@ -71,6 +71,10 @@ class Roster:
     @cached_property
     def _new_secret(self) -> str:
         return secrets.token_hex(32)
+
+    def answers_for(self, messages: Sequence[Message]) -> Iterator[Message] | None:
+        """The replies, if the roster can give them without sending anything."""
+        return None
 
     def failed(self, account: str, round: int, error: Error) -> None:
         """Told of each error that a member returns. Raising here stops the run."""

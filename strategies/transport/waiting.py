@@ -2,31 +2,43 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from threading import Thread
 
 from flwr.app import Error, Message
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
-from flwr.superlink.grid import HttpGrid
 from google.protobuf.message import DecodeError
 
+from fpin.protocol import flower_private as flower
 from strategies.transport.roster import Roster
 
 UNDECODABLE = 199  # an error code
 GRACE = 60.0  # seconds past the deadline, for a reply that is on its way by then
-PATIENCE = 0.5  # seconds for which a pull holds up the next
-MOST_AT_ONCE = 16
+QUICKEST_LOOK, SLOWEST_LOOK = 0.04, 1.0  # seconds; between them, a tenth of the wait so far
+MOST_AT_ONCE = 16  # downloads
 
 Pull = Callable[[Message], Sequence[Message]]
+Download = Callable[[float], Sequence[Message]]  # given the seconds that it may take
+Look = Callable[[list[str]], dict[str, Download]]  # for each of these ids that has a reply
+
+_DECODING = (ValueError, TypeError, LookupError, AttributeError, DecodeError)
 
 
 def replies_to(
     grid: Grid, messages: Sequence[Message], deadline: float, roster: Roster
 ) -> Iterator[Message]:
     """Only a real link's pulls block, and any other grid may be unfit for threads."""
-    way = side_by_side if isinstance(grid, HttpGrid) else in_turn
-    return way(partial(_pull, grid), messages, deadline, roster)
+    if not isinstance(grid, flower.HttpGrid):
+        return in_turn(partial(_pull, grid), messages, deadline, roster)
+    by_id = {message.metadata.message_id: message for message in messages}
+
+    def look(ids: list[str]) -> dict[str, Download]:
+        found = flower.announced_replies(grid, ids)
+        return {i: partial(_download, grid, by_id[i], found[i]) for i in found if i in by_id}
+
+    return side_by_side(look, list(by_id), deadline)
 
 
 def in_turn(
@@ -48,31 +60,29 @@ def in_turn(
             time.sleep(roster.poll_seconds)
 
 
-def side_by_side(
-    pull: Pull, messages: Sequence[Message], deadline: float, roster: Roster
-) -> Iterator[Message]:
-    """A pull blocks for as long as its reply is uploading. It is then left to go on by itself."""
-    give_up, waiting = time.monotonic() + deadline, dict(enumerate(messages))
-    pulls: dict[int, tuple[float, Future[Sequence[Message]]]] = {}
-
-    def finished() -> Iterator[Message]:
-        for place, (began, future) in list(pulls.items()):
-            if future.done():
-                del pulls[place]
-                if (replies := future.result()) or began > give_up:
-                    del waiting[place]
-                yield from replies
-            elif time.monotonic() > max(began, give_up) + GRACE:
-                del pulls[place], waiting[place]
-
-    while waiting:
-        for place in list(waiting):
-            if place in waiting and place not in pulls and len(pulls) < MOST_AT_ONCE:
-                pulls[place] = time.monotonic(), _in_a_thread(partial(pull, waiting[place]))
-                wait([pulls[place][1]], PATIENCE)
-            yield from finished()
-        if waiting:
-            time.sleep(roster.poll_seconds)
+def side_by_side(look: Look, ids: Sequence[str], deadline: float) -> Iterator[Message]:
+    """One request looks for all. A download lasts as long as its upload, and holds up no other."""
+    began = time.monotonic()
+    give_up, silent, announced = began + deadline, list(ids), list[Download]()
+    ends: dict[Future[Sequence[Message]], float] = {}
+    while silent or announced or ends:
+        if silent:
+            last_look, found = time.monotonic() > give_up, look(silent)
+            announced += found.values()
+            silent = [] if last_look else [each for each in silent if each not in found]
+        now = time.monotonic()
+        while announced and len(ends) < MOST_AT_ONCE:
+            end = max(now, give_up) + GRACE
+            ends[_in_a_thread(partial(announced.pop(0), end - now))] = end
+        pause = min(max((now - began) / 10, QUICKEST_LOOK), SLOWEST_LOOK)
+        if ends:
+            wait(ends, pause, FIRST_COMPLETED)
+        elif silent:
+            time.sleep(pause)
+        for download, end in list(ends.items()):
+            if (done := download.done()) or time.monotonic() > end:
+                del ends[download]
+                yield from download.result() if done else ()
 
 
 def _in_a_thread(work: Callable[[], Sequence[Message]]) -> Future[Sequence[Message]]:
@@ -93,5 +103,16 @@ def _pull(grid: Grid, message: Message) -> Sequence[Message]:
     """One at a time, as Flower raises on a reply that it cannot decode and drops the others."""
     try:
         return list(grid.pull_messages([message.metadata.message_id]))
-    except (ValueError, TypeError, LookupError, AttributeError, DecodeError):
+    except _DECODING:
+        return [Message(Error(UNDECODABLE), reply_to=message)]
+
+
+def _download(
+    grid: flower.HttpGrid, message: Message, parts: flower.ObjectTree, seconds: float
+) -> Sequence[Message]:
+    try:
+        return [flower.download(grid, parts, seconds)]
+    except flower.ObjectPullError:
+        return [Message(Error(ErrorCode.MESSAGE_UNAVAILABLE), reply_to=message)]
+    except _DECODING:
         return [Message(Error(UNDECODABLE), reply_to=message)]

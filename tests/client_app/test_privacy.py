@@ -47,6 +47,8 @@ FIELDS = {
     "trains_alone": UNSENT,
     "receipts_held": FIXED,
     "log_size": FIXED,
+    "joins": FIXED,
+    "next_bid": NOISED,
     "bid": NOISED,
     "samples": NOISED,
     "privacy_spent": FIXED,
@@ -83,6 +85,7 @@ class Operator:
     def everything(self):
         """By kind of message and field, with all that a server can ask for."""
         most = {"details": True, "survey": True, "alone": True, "recipe": "robust-fl"}
+        most |= {"joins": True, "next_bid": True}
         kinds = [*client_app.app._registered_funcs]
         assert len(kinds) == 5
         sent = {}

@@ -2,9 +2,9 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from threading import Event, Timer
-from types import SimpleNamespace
 
 import pytest
 from flwr.app import Error, Message
@@ -23,23 +23,35 @@ from support import fail_once, ledger
 MARKET = {"policy": "fedavg", "test_data": "digits", "local_epochs": 1}
 
 
-def test_a_pull_that_blocks_holds_up_no_other_and_is_given_up_in_the_end(monkeypatch):
-    monkeypatch.setattr(waiting, "PATIENCE", 0.01)
+def test_a_download_that_blocks_holds_up_no_other_and_is_given_up_in_the_end(monkeypatch):
     monkeypatch.setattr(waiting, "GRACE", 1.0)
     uploads = {"slow": Event(), "endless": Event()}
 
-    def pull(name):
+    def download(name, seconds):
         if name in uploads:
             uploads[name].wait(60)
-        return [] if name == "silent" else [name]
+        return [name]
 
-    names, roster = ["endless", "slow", "silent", "punctual"], SimpleNamespace(poll_seconds=0.01)
-    replies = waiting.side_by_side(pull, names, 0.01, roster)
+    def look(names):
+        return {name: partial(download, name) for name in names if name != "silent"}
+
+    replies = waiting.side_by_side(look, ["endless", "slow", "silent", "punctual"], 0.01)
     assert next(replies) == "punctual"
     time.sleep(0.05)  # past the deadline
     uploads["slow"].set()
     assert list(replies) == ["slow"]
     uploads["endless"].set()
+
+
+def test_a_reply_that_came_while_the_server_was_busy_is_not_late():
+    there = ["first"]
+    replies = waiting.side_by_side(
+        lambda names: {n: lambda _, n=n: [n] for n in names if n in there}, ["first", "next"], 0.5
+    )
+    assert next(replies) == "first"
+    there.append("next")
+    time.sleep(0.6)
+    assert list(replies) == ["next"]
 
 
 def test_a_message_outlives_its_deadline_but_a_node_starts_no_work_that_is_overdue(monkeypatch):

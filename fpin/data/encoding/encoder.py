@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import signature
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from fpin.base.errors import FpinError, listed
+from fpin.base.machine import is_quick_in_bfloat16
 from fpin.data.readers.images import in_8_bits
 
 LONGEST_TEXT = 512  # tokens; the rest is cut off
@@ -22,15 +24,20 @@ _SAFE: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 
 
 class Encoder:
-    """`kind` is "text" or "picture"."""
+    """`kind` is "text" or "picture". Several threads may use it at once."""
 
-    def __init__(self, name: str, folder: Path, kind: str, device: torch.device) -> None:
+    def __init__(
+        self, name: str, folder: Path, kind: str, device: torch.device, precision: str = "float32"
+    ) -> None:
         self.name, self.folder, self.device = name, folder, device
+        halved = is_quick_in_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+        self.dtype = torch.bfloat16 if halved else torch.float32
+        self._config, self._tokenizing = cache(self._read_config), Lock()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         with self._explained("cannot be loaded"):
             whole, loading = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_SAFE
+                folder, use_safetensors=True, dtype=self.dtype, output_loading_info=True, **_SAFE
             )
         if random := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
             raise FpinError(f"The encoder {name} has no weights for {listed(random, 3)}.")
@@ -46,14 +53,16 @@ class Encoder:
         return int(min(stated, self._tokenizer.model_max_length, LONGEST_TEXT))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        options = {"padding": True, "truncation": True, "max_length": self.longest}
         with self._explained("cannot read these texts"), torch.inference_mode():
-            tokens = self._tokenizer(list(texts), return_tensors="pt", **options).to(self.device)
-            return np.asarray(self.of_tokens(tokens["input_ids"], tokens["attention_mask"]).cpu())
+            with self._tokenizing:
+                options = {"padding": True, "truncation": True, "max_length": self.longest}
+                tokens = self._tokenizer(list(texts), return_tensors="np", **options)
+            ids, mask = (torch.from_numpy(tokens[n]) for n in ("input_ids", "attention_mask"))
+            return np.asarray(self.of_tokens(ids.to(self.device), mask.to(self.device)).cpu())
 
     def of_tokens(self, ids: Tensor, mask: Tensor) -> Tensor:
         """The mean over each text's tokens, or the first token if the model was trained so."""
-        states: Tensor = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
+        states: Tensor = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
         if self._config("1_Pooling/config.json").get("pooling_mode_cls_token"):
             return states[:, 0]
         return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
@@ -69,12 +78,13 @@ class Encoder:
             "pretrained_cfg", {}
         )
         stated = (config.get(f"image_{n}", config.get(n, 0.5)) for n in ("mean", "std"))
-        mean, std = (torch.tensor(each, dtype=torch.float64) for each in stated)
-        batch = ((pixels.double() / 255 - mean) / std).float().to(self.device).permute(0, 3, 1, 2)
+        mean, std = (torch.tensor(each, dtype=torch.float32, device=self.device) for each in stated)
+        scaled = (pixels.to(self.device).float() - 255 * mean) / (255 * std)
+        batch = scaled.to(self.dtype).permute(0, 3, 1, 2)
         any_size = (
             {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in self._takes else {}
         )
-        states: Tensor = self.model(pixel_values=batch, **any_size).last_hidden_state
+        states: Tensor = self.model(pixel_values=batch, **any_size).last_hidden_state.float()
         if states.ndim == 4:
             return states.mean((2, 3))
         names = [name for name, _ in self.model.named_parameters()]
@@ -90,7 +100,7 @@ class Encoder:
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return tokenizer
 
-    def _config(self, name: str) -> dict[str, Any]:
+    def _read_config(self, name: str) -> dict[str, Any]:
         file = self.folder / name
         return dict(json.loads(file.read_bytes())) if file.is_file() else {}
 

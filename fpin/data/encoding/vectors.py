@@ -4,10 +4,13 @@ The vectors are kept by content, so new labels, new rows or an interruption cost
 """
 
 import hashlib
+import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 _VERSION = 1
 _BATCH = 32
+MOST_THREADS, MOST_THREADS_TO_A_GPU = 16, 4  # each holds a batch in memory
 
 Encoded = tuple[Data, dict[int, np.ndarray], dict[int, str]]
 
@@ -88,17 +92,11 @@ def _vectors(held: Held, settings: DataSettings) -> tuple[np.ndarray, dict[int, 
         known = {key for (key,) in db.execute("SELECT key FROM vectors")}
         todo = list({key: n for n, key in enumerate(keys) if key not in known}.values())
         todo.sort(key=lambda level: len(items[level]) if is_text else level)  # less padding
-        with _encoder(settings, held.kind, bool(todo)) as encoder:
-            for levels in counted(todo, _BATCH, f"Encoding {held.name}"):
-                batch = {}
-                for level in levels:
-                    with suppress(BadFile):
-                        batch[keys[level]] = items[level]
-                if batch and encoder:
-                    found = _encode(encoder, list(batch.values()), is_text, settings.image_size)
-                    with db:
-                        rows = zip(batch, map(np.ndarray.tobytes, found), strict=True)
-                        db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
+        with closing(_batches(held, todo, settings)) as batches:
+            for batch in batches:
+                with db:
+                    rows = [(keys[level], vector.tobytes()) for level, vector in batch.items()]
+                    db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
         vectors = np.zeros((0, 0), np.float32)
         for level, key in enumerate(keys):
             if row := db.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone():
@@ -112,13 +110,46 @@ def _vectors(held: Held, settings: DataSettings) -> tuple[np.ndarray, dict[int, 
     return vectors, unread
 
 
-def _encode(encoder: "Encoder", batch: Sequence[Any], is_text: bool, size: int) -> np.ndarray:
-    vectors = (
-        encoder.texts(batch) if is_text else encoder.pictures(list(map(np.asarray, batch)), size)
-    )
+def _batches(
+    held: Held, levels: Sequence[int], settings: DataSettings
+) -> Generator[dict[int, np.ndarray], None, None]:
+    """Each core decodes and encodes a batch of its own, so that none waits for another."""
+    if not levels:  # loading an encoder takes seconds
+        return
+    import torch
+
+    from fpin.data.encoding.encoder import Encoder
+
+    folder = locate(settings.encoder, settings.encoder_revision)[0]
+    device, threads = choose_device(settings.device), torch.get_num_threads()
+    encoder = Encoder(settings.encoder, folder, held.kind, device, settings.encoder_precision)
+    count = min(cores(), MOST_THREADS if device.type == "cpu" else MOST_THREADS_TO_A_GPU)
+    each = max(cores() // min(count, math.ceil(len(levels) / _BATCH)), 1)
+    pool = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(each,))
+    try:
+        work = partial(_encode, encoder, held, settings.image_size)
+        results = pool.map(work, (levels[n : n + _BATCH] for n in range(0, len(levels), _BATCH)))
+        for _ in counted(levels, _BATCH, f"Encoding {held.name}"):
+            yield next(results)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _encode(
+    encoder: "Encoder", held: Held, size: int, levels: Sequence[int]
+) -> dict[int, np.ndarray]:
+    batch = {}
+    for level in levels:
+        with suppress(BadFile):
+            batch[level] = held.levels[level]
+    if not (items := list(batch.values())):
+        return {}
+    is_text = held.kind == "text"
+    vectors = encoder.texts(items) if is_text else encoder.pictures([*map(np.asarray, items)], size)
     if not np.isfinite(vectors).all():
         raise FpinError(f"The encoder {encoder.name} gives NaN or infinity.")
-    return vectors
+    return dict(zip(batch, vectors, strict=True))
 
 
 def _why_unread(items: Any, level: int) -> str:
@@ -146,27 +177,9 @@ def _key(items: Any, level: int) -> bytes:
 def _cache(settings: DataSettings, kind: str) -> Iterator[sqlite3.Connection]:
     size = settings.image_size if kind == "picture" else "text"
     revision = quote(settings.encoder_revision, safe="")  # an operator's word, so never a path
-    file = cache_dir() / "vectors" / f"{revision}-{size}.v{_VERSION}.sqlite"
+    name = f"{revision}-{size}-{settings.encoder_precision}"
+    file = cache_dir() / "vectors" / f"{name}.v{_VERSION}.sqlite"
     file.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(file, timeout=600)) as db:
         db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         yield db
-
-
-@contextmanager
-def _encoder(settings: DataSettings, kind: str, needed: bool) -> Iterator["Encoder | None"]:
-    """On every core, although a simulation trains on one. Loading it takes seconds."""
-    if not needed:
-        yield None
-        return
-    import torch
-
-    from fpin.data.encoding.encoder import Encoder
-
-    folder = locate(settings.encoder, settings.encoder_revision)[0]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(cores())
-    try:
-        yield Encoder(settings.encoder, folder, kind, choose_device(settings.device))
-    finally:
-        torch.set_num_threads(threads)

@@ -1,0 +1,131 @@
+"""A real round asks little of the link: one trip, and one array for a model."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from flwr.app import Array, ArrayRecord, ConfigRecord
+
+from client_app.status import status_of
+from fpin.ledger.verify import first_difference
+from fpin.protocol.messages import BID, TRAIN
+from fpin.protocol.records import JOINED, joined
+from strategies.round.early_bids import EarlyBids
+
+from nodes import Node, NodeGrid, deploy, on
+from support import ledger
+
+MARKET = {"policy": "mcp", "test_data": "digits", "local_epochs": 1, "winners": 2, "rounds": 5}
+QUICK = MARKET | {"bid_deadline": 30}
+
+
+class Watched(NodeGrid):
+    """It notes the last committed round at each push, and the number of arrays in each model."""
+
+    def __init__(self, nodes):
+        super().__init__(nodes)
+        self.pushed_by, self.arrays = {}, []
+
+    def push_messages(self, messages):
+        if (round := int(messages[0].metadata.group_id)) > 1:
+            self.pushed_by[messages[0].metadata.message_type, round] = ledger().last_round().round
+        self.arrays += [len(each.content["model"]) for each in messages if "model" in each.content]
+        return super().push_messages(messages)
+
+
+def priced_by_round(number):
+    file = Path(f"by_round{number}.py").absolute()
+    file.write_text(f"def cost(round, samples):\n    return 1 + (round + {number}) % 4\n")
+    return Node(number, **{"cost": None, "cost-function": f"{file}:cost"})
+
+
+def asked_for_bids(grid):
+    return Counter(request.round for kind, request in grid.sent if kind == BID)
+
+
+def test_the_next_bids_come_while_a_round_trains_and_change_nothing_in_the_books():
+    nodes = [priced_by_round(n) for n in range(4)]
+    grid = deploy(Watched(nodes), **QUICK)
+    assert asked_for_bids(grid) == {1: 4, 2: 4, 3: 2, 4: 2, 5: 2}
+    assert grid.pushed_by[BID, 3] == grid.pushed_by[TRAIN, 2] == 1
+    assert first_difference(ledger()) is None
+    for node in nodes:
+        assert node.receipts() == ledger().receipts(node.account)
+        told = [result.text[:4] for result in status_of(node.folder).runs[-1].results]
+        assert len(told) == 5
+        assert set(told) == {"won,", "lost"}
+    slow = deploy(Watched(nodes), out="slow", **MARKET, bid_deadline=1e-9)
+    assert asked_for_bids(slow) == dict.fromkeys(range(1, 6), 4)
+    assert ledger().payments() == ledger("slow").payments()
+    assert all(ledger().bids(n) == ledger("slow").bids(n) for n in range(1, 6))
+
+
+def test_a_bid_that_has_waited_too_long_is_asked_for_again(monkeypatch):
+    take = EarlyBids.take
+
+    def after_a_long_round(early, grid):
+        early._began -= 60 * (ledger().last_round().round == 2)
+        return take(early, grid)
+
+    monkeypatch.setattr(EarlyBids, "take", after_a_long_round)
+    grid = deploy([Node(n) for n in range(3)], **QUICK)
+    assert asked_for_bids(grid) == {1: 3, 2: 3, 3: 1 + 3, 4: 3, 5: 1}
+
+
+def test_standing_bids_are_renewed_early_only_when_they_end():
+    grid = deploy([Node(n) for n in range(3)], **QUICK, bid_every=2)
+    assert asked_for_bids(grid) == {1: 3, 3: 1, 5: 1}
+
+
+def test_a_price_that_fails_costs_no_winner_its_pay_and_a_lost_early_bid_costs_no_round():
+    Path("failing.py").write_text("def cost(round, samples):\n    return 1 / (round != 3)\n")
+    nodes = [Node(0, **{"cost": None, "cost-function": f"{Path('failing.py').absolute()}:cost"})]
+    nodes += [Node(1), Node(2)]
+    lost = []
+    nodes[2].tamper = on(
+        BID, lambda m, r: [r] if lost or m.metadata.group_id != "4" else lost.append(m) or []
+    )
+    deploy(nodes, **QUICK)
+    assert [receipt.round for receipt in nodes[0].receipts() if not receipt.failure] == [1, 2, 4, 5]
+    assert ledger().absences() == [(3, nodes[0].account, "its node settings are wrong")]
+
+
+def test_a_model_travels_as_one_array_only_to_a_node_that_has_said_it_can():
+    def as_version_1(_, reply):
+        body = json.loads(reply.content["body"]["json"])
+        del body["joins"]
+        reply.content["body"] = ConfigRecord({"json": json.dumps(body)})
+        return [reply]
+
+    nodes = [Node(0), Node(1)]
+    nodes[1].tamper = on(BID, as_version_1)
+    grid = deploy(Watched(nodes), **MARKET | {"rounds": 1})
+    assert sorted(grid.arrays) == [1, 20]
+    assert [node.failures() for node in nodes] == [[None], [None]]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda data: data, None),
+        (lambda data: data[:-1], "the model cannot be decoded"),
+        (lambda data: b"\xff" * 8 + data[8:], "the model cannot be decoded"),
+        (lambda data: data * 2, "the model is too large"),
+        (
+            lambda data: data.replace(b"0.weight", b"X.weight"),
+            "the model has missing or extra arrays",
+        ),
+        (lambda data: data.replace(b"<f4", b"<i4"), "the model has a wrong shape or type"),
+    ],
+)
+def test_one_array_is_checked_like_many(change, reason):
+    def send_as_one(_, reply):
+        data = change(joined(reply.content["model"])[JOINED].data)
+        reply.content["model"] = ArrayRecord({JOINED: Array("uint8", (1,), "safetensors", data)})
+        return [reply]
+
+    nodes = [Node(0), Node(1)]
+    nodes[0].tamper = on(TRAIN, send_as_one)
+    deploy(nodes, **MARKET | {"rounds": 1})
+    assert nodes[0].failures() == [reason]
