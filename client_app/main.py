@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from logging import WARNING
 
-from flwr.app import ArrayRecord, Context, Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
@@ -16,6 +16,7 @@ from client_app.sites import Site
 from fpin.base.plugins import load_object
 from fpin.config.settings import Settings
 from fpin.data.summaries import disclosed
+from fpin.protocol.joining import is_joined, joined, parted, pieces_of
 from fpin.protocol.messages import (
     OVERDUE,
     BidReply,
@@ -26,7 +27,6 @@ from fpin.protocol.messages import (
     pack,
     request_in,
 )
-from fpin.protocol.records import is_joined, joined, parted
 
 app = ClientApp()
 
@@ -53,14 +53,11 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
 
 
 def _in_kind(answer: Callable[[RecordDict], RecordDict], content: RecordDict) -> RecordDict:
-    """A model that came as one array goes back as one."""
-    model = content.get("model")
-    if not (isinstance(model, ArrayRecord) and is_joined(model)):
+    """A model that came with its arrays joined goes back so."""
+    if not is_joined(content):
         return answer(content)
-    reply = answer(RecordDict({**content, "model": parted(model)}))
-    if "model" in reply:
-        reply["model"] = joined(reply.array_records["model"])
-    return reply
+    reply = answer(parted(content))
+    return joined(reply, pieces_of(reply.array_records["model"])) if "model" in reply else reply
 
 
 @lru_cache(maxsize=1)

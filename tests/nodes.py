@@ -9,11 +9,11 @@ from flwr.app import Context, RecordDict
 import client_app
 from client_app.receipts import ReceiptBook
 from examples.sample_data import digits
+from fpin.base.node_keys import account_of
+from fpin.protocol.joining import is_joined, parted
 from fpin.protocol.messages import request_in
-from fpin.protocol.records import is_joined, parted
 from fpin_lab.engines.local import LocalGrid
 from server_app import federation_run
-from strategies.transport.roster import account_of
 
 from support import ledger, small
 
@@ -61,9 +61,9 @@ class NodeGrid(LocalGrid):
             node = self.nodes[message.metadata.dst_node_id]
             self.sent.append((message.metadata.message_type, request_in(message.content)))
             reply = client_app.app(message, Context(1, node.id, node.config, RecordDict(), {}))
-            for content in (each.content for each in (message, reply) if each.has_content()):
-                if is_joined(content.get("model")):
-                    content["model"] = parted(content["model"])  # so that a test can get at it
+            for each in (message, reply):
+                if each.has_content() and is_joined(each.content):
+                    each.content = parted(each.content)  # so that a test can get at the model
             replies += node.tamper(message, reply)
         return replies
 

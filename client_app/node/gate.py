@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from flwr.app import ConfigRecord, Message
+from flwr.app import Message
 
 from client_app.faults import Fault
 from client_app.node.approvals import Approvals, hash_of
@@ -42,7 +42,7 @@ class Gate:
         if self._owner.config.privacy:
             self._check_reading(settings)
         body["settings"] = json.dumps(values)
-        message.content["body"] = ConfigRecord({"json": json.dumps(body)})
+        message.content.config_records["body"]["json"] = json.dumps(body)
 
     def check_encoder(self, settings: Settings) -> None:
         name, revision = settings.encoder, settings.encoder_revision

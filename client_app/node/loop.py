@@ -30,10 +30,10 @@ from client_app.witness import trust_key
 from fpin.base.errors import FpinError, printable
 from fpin.protocol.invitation import Invitation
 from fpin.protocol.messages import NODE_FAILED
+from fpin.protocol.polling import pause
 
 IN_HAND = "message-in-hand.bin"
 RETRY_SECONDS = 2
-QUICKEST_POLL, SLOWEST_POLL = 0.1, 2.0  # seconds; between them, a tenth of the time since a message
 
 
 def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
@@ -91,12 +91,14 @@ class _Node:
     def _serve(self, connection: Connection, desk: Desk) -> NoReturn:
         last_heard = time.monotonic()
         while True:
+            asked = time.monotonic()
             if not self._in_hand and (delivery := connection.poll()):
                 self._in_hand = self._keep(delivery)
+            took = time.monotonic() - asked
             if self._in_hand:
                 self._finish(self._in_hand, connection, desk)
                 last_heard = time.monotonic()
-            time.sleep(min(max((time.monotonic() - last_heard) / 10, QUICKEST_POLL), SLOWEST_POLL))
+            time.sleep(pause(time.monotonic() - last_heard, took))
 
     def _keep(self, delivery: Delivery) -> Delivery:
         with suppress(OSError):

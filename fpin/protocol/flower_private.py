@@ -44,7 +44,7 @@ __all__ = [
 ]  # fmt: skip
 
 # Seconds between tries for a part that is still being uploaded. Flower's own begin at 1.
-FIRST_RETRY, SLOWEST_RETRY = 0.03, 2
+FIRST_RETRY, SLOWEST_RETRY = 0.1, 2
 
 
 def become_server(task_type: str) -> Run:

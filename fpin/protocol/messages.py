@@ -96,7 +96,7 @@ class Request(BaseModel):
     due: float | None = None  # Unix time, after which no answer is taken
     losses: list[Loss] = []
     appraisal: float | None = None  # over the best member's
-    joins: bool = False  # the server can send and read a model as one array
+    joins: bool = False  # the server can send and read a model with its arrays joined
     next_bid: bool = False  # with an order: also bid for the next round
 
 
@@ -120,7 +120,7 @@ class Acknowledgement(Reply):
     """How many of its receipts the node now holds without a gap; None if it has not looked.
 
     If it was sent proofs, `log_size` is that of the last checkpoint which it has accepted.
-    A node that `joins` can be sent a model as one array, and then returns its own as one.
+    A node that `joins` can be sent a model with its arrays joined, and then returns its own so.
     """
 
     receipts_held: Count | None

@@ -9,12 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 from flwr.app import Array, ArrayRecord
-from safetensors import deserialize
-from safetensors.numpy import save
 
 from fpin.learning.weights import Weights
-
-JOINED = "."  # no parameter of a model can have this name
 
 
 def to_record(weights: Weights) -> ArrayRecord:
@@ -23,24 +19,6 @@ def to_record(weights: Weights) -> ArrayRecord:
 
 def to_weights(record: ArrayRecord) -> Weights:
     return {name: decode(array.data) for name, array in record.items()}
-
-
-def joined(record: ArrayRecord) -> ArrayRecord:
-    """As one array, since each costs a SuperLink two requests at every hop."""
-    data = save({name: np.frombuffer(array.data, np.uint8) for name, array in record.items()})
-    return ArrayRecord({JOINED: Array("uint8", (len(data),), "safetensors", data)})
-
-
-def is_joined(record: ArrayRecord | None) -> bool:
-    return record is not None and list(record) == [JOINED]
-
-
-def parted(record: ArrayRecord) -> ArrayRecord:
-    """Undoes `joined`. An array's type and shape are in its own bytes, where `decode` looks."""
-    parts = sorted(deserialize(record[JOINED].data))
-    return ArrayRecord(
-        {name: Array("", (), "numpy.ndarray", bytes(p["data"])) for name, p in parts}
-    )
 
 
 def decode(data: bytes) -> np.ndarray:

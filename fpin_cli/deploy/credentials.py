@@ -41,6 +41,11 @@ http {{
     fastcgi_temp_path nginx-temp;
     uwsgi_temp_path nginx-temp;
     scgi_temp_path nginx-temp;
+    upstream superlink {{
+        server 127.0.0.1:{link_port};
+        keepalive 32;
+        keepalive_timeout 3s;  # the SuperLink closes an idle connection after 5
+    }}
     server {{
         {listen}
         ssl_certificate link.crt;
@@ -49,8 +54,9 @@ http {{
         client_max_body_size 16m;  # Flower sends a model in pieces of 5 MiB
         location /v1/fleet/ {{
             # Naming the path makes nginx pass on the one it checked, with any ".." resolved.
-            proxy_pass https://127.0.0.1:{link_port}/v1/fleet/;
+            proxy_pass https://superlink/v1/fleet/;
             proxy_http_version 1.1;
+            proxy_set_header Connection "";
             proxy_request_buffering off;
             proxy_buffering off;
         }}

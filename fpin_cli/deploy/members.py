@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from fpin.base.errors import FpinError
 from fpin.base.files import read_text, visible
+from fpin.base.node_keys import account_of
 from fpin.protocol.flower_private import (
     ControlHttpClient,
     NodeInfo,
     control_pb2,
     public_key_to_bytes,
 )
-from strategies.transport.roster import account_of
 
 _STATES = {
     "online": "is connected",

@@ -33,7 +33,7 @@ from fpin.protocol.invitation import LINK_NAME
 from fpin.report.summary import data_of
 from fpin_lab.engines.bundle import write_bundle
 
-POLL_SECONDS = 1
+POLL_SECONDS = 2
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
 
 

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from tokenize import TokenError
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, RecordDict
-from safetensors import SafetensorError
 
 from fpin.base.errors import FpinError
 from fpin.learning.weights import Weights
+from fpin.protocol.joining import is_joined, parted
 from fpin.protocol.messages import EvaluateReply, TrainReply
-from fpin.protocol.records import JOINED, decode, is_joined, parted
+from fpin.protocol.records import decode
 from strategies.policy import Assessment, Update
 from strategies.transport.broadcast import Answer
 from strategies.transport.replies import Unusable
@@ -27,6 +28,8 @@ def delivery(
     answer: Answer, start: Weights, notes: Weights, sizes: Mapping[str, int], trainable: list[str]
 ) -> tuple[TrainReply, Weights, Weights]:
     """A winner's sums, model and notes. The model is read first, to tell if training diverged."""
+    if is_joined(answer.parts()):
+        answer = replace(answer, content=_parted(answer.parts(), start))
     weights = _read_arrays(answer.parts().get("model"), start, "the model")
     if has_diverged(weights, start, trainable):
         raise Unusable(DIVERGED)
@@ -47,6 +50,15 @@ def has_diverged(weights: Weights, start: Weights, trainable: list[str]) -> bool
     return False
 
 
+def _parted(content: RecordDict, like: Weights) -> RecordDict:
+    try:
+        return parted(content, sum(a.nbytes + 2 * LARGEST_ARRAY_HEADER for a in like.values()))
+    except OverflowError:
+        raise Unusable("the model is too large") from None
+    except ValueError:
+        raise Unusable("the model cannot be decoded") from None
+
+
 def _read_notes(content: RecordDict, sent: Weights) -> Weights:
     """A recipe's notes must come back in the shapes in which they were `sent`."""
     if not sent and "notes" in content:
@@ -58,20 +70,9 @@ def _read_notes(content: RecordDict, sent: Weights) -> Weights:
 
 
 def _read_arrays(record: object, like: Weights, what: str) -> Weights:
-    if isinstance(record, ArrayRecord) and is_joined(record):
-        record = _parted(record, like, what)
     if not isinstance(record, ArrayRecord) or set(record) != set(like):
         raise Unusable(f"{what} has missing or extra arrays")
     return {name: _read_array(record[name], array, what) for name, array in like.items()}
-
-
-def _parted(record: ArrayRecord, like: Weights, what: str) -> ArrayRecord:
-    if len(record[JOINED].data) > sum(a.nbytes + 2 * LARGEST_ARRAY_HEADER for a in like.values()):
-        raise Unusable(f"{what} is too large")
-    try:
-        return parted(record)
-    except SafetensorError:
-        raise Unusable(f"{what} cannot be decoded") from None
 
 
 def _read_array(array: Array, like: np.ndarray, what: str) -> np.ndarray:

@@ -12,8 +12,8 @@ from flwr.serverapp import Grid
 
 from fpin.data.findings import NOT_CLASSES
 from fpin.protocol import messages as codes
+from fpin.protocol.joining import Pieces, joined, pieces_of
 from fpin.protocol.messages import R, Request, pack
-from fpin.protocol.records import joined
 from strategies.transport.replies import Unusable, read_body
 from strategies.transport.roster import Member, Roster
 from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
@@ -46,7 +46,7 @@ _KEPT_FOR = 12 * 3600
 class Sender:
     """What every request of a run has in common, and the waiting for replies.
 
-    The accounts in `joining` have said that they take a model as one array.
+    The accounts in `joining` have said that they take a model with its arrays joined.
     """
 
     roster: Roster
@@ -88,7 +88,7 @@ class Broadcast:
         self.sender, self.kind, self.round, self.deadline = sender, kind, round, deadline
         self.messages: list[Message] = []
         self._sent_to: list[tuple[str, str]] = []
-        self._last_joined: tuple[ArrayRecord, ArrayRecord] | None = None
+        self._last_joined: tuple[ArrayRecord, Pieces] | None = None
 
     def ask(
         self,
@@ -109,11 +109,11 @@ class Broadcast:
             due=None if sender.roster.take_turns else time.time() + self.deadline + GRACE,
             **{**fields, **member.address},
         )
+        content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
         if model is not None and account in sender.joining:
             if not self._last_joined or self._last_joined[0] is not model:
-                self._last_joined = model, joined(model)
-            model = self._last_joined[1]
-        content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
+                self._last_joined = model, pieces_of(model)
+            content = joined(content, self._last_joined[1])
         self.messages.append(
             Message(content, member.node, self.kind, ttl=ttl, group_id=str(self.round))
         )

@@ -1,6 +1,5 @@
 """Which accounts can be reached now, and at which node."""
 
-import hashlib
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from flwr.app import Error, Message
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError
+from fpin.base.node_keys import account_of
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
 from fpin.config.settings import Settings
@@ -78,8 +78,3 @@ class Roster:
 
     def failed(self, account: str, round: int, error: Error) -> None:
         """Told of each error that a member returns. Raising here stops the run."""
-
-
-def account_of(public_key: bytes) -> str:
-    """An account is its registered key, never anything that a node says of itself."""
-    return f"node-{hashlib.sha256(public_key).hexdigest()[:16]}"

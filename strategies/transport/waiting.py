@@ -12,11 +12,11 @@ from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
 from fpin.protocol import flower_private as flower
+from fpin.protocol.polling import pause
 from strategies.transport.roster import Roster
 
 UNDECODABLE = 199  # an error code
 GRACE = 60.0  # seconds past the deadline, for a reply that is on its way by then
-QUICKEST_LOOK, SLOWEST_LOOK = 0.04, 1.0  # seconds; between them, a tenth of the wait so far
 MOST_AT_ONCE = 16  # downloads
 
 Pull = Callable[[Message], Sequence[Message]]
@@ -66,19 +66,18 @@ def side_by_side(look: Look, ids: Sequence[str], deadline: float) -> Iterator[Me
     give_up, silent, announced = began + deadline, list(ids), list[Download]()
     ends: dict[Future[Sequence[Message]], float] = {}
     while silent or announced or ends:
+        asked = time.monotonic()
         if silent:
-            last_look, found = time.monotonic() > give_up, look(silent)
-            announced += found.values()
-            silent = [] if last_look else [each for each in silent if each not in found]
+            announced += (found := look(silent)).values()
+            silent = [] if asked > give_up else [each for each in silent if each not in found]
         now = time.monotonic()
         while announced and len(ends) < MOST_AT_ONCE:
             end = max(now, give_up) + GRACE
             ends[_in_a_thread(partial(announced.pop(0), end - now))] = end
-        pause = min(max((now - began) / 10, QUICKEST_LOOK), SLOWEST_LOOK)
         if ends:
-            wait(ends, pause, FIRST_COMPLETED)
+            wait(ends, pause(now - began, now - asked), FIRST_COMPLETED)
         elif silent:
-            time.sleep(pause)
+            time.sleep(pause(now - began, now - asked))
         for download, end in list(ends.items()):
             if (done := download.done()) or time.monotonic() > end:
                 del ends[download]

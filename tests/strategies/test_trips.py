@@ -1,16 +1,17 @@
-"""A real round asks little of the link: one trip, and one array for a model."""
+"""A real round asks little of the link: one trip, and few parts in a message."""
 
 import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from flwr.app import Array, ArrayRecord, ConfigRecord
+from flwr.app import ConfigRecord
 
 from client_app.status import status_of
 from fpin.ledger.verify import first_difference
+from fpin.protocol import joining
+from fpin.protocol.flower_private import get_all_nested_objects
 from fpin.protocol.messages import BID, TRAIN
-from fpin.protocol.records import JOINED, joined
 from strategies.round.early_bids import EarlyBids
 
 from nodes import Node, NodeGrid, deploy, on
@@ -21,16 +22,17 @@ QUICK = MARKET | {"bid_deadline": 30}
 
 
 class Watched(NodeGrid):
-    """It notes the last committed round at each push, and the number of arrays in each model."""
+    """It notes the last committed round at each push, and the number of parts in each order."""
 
     def __init__(self, nodes):
         super().__init__(nodes)
-        self.pushed_by, self.arrays = {}, []
+        self.pushed_by, self.parts = {}, []
 
     def push_messages(self, messages):
         if (round := int(messages[0].metadata.group_id)) > 1:
             self.pushed_by[messages[0].metadata.message_type, round] = ledger().last_round().round
-        self.arrays += [len(each.content["model"]) for each in messages if "model" in each.content]
+        orders = [each for each in messages if each.metadata.message_type == TRAIN]
+        self.parts += [len(get_all_nested_objects(each)) for each in orders]
         return super().push_messages(messages)
 
 
@@ -91,7 +93,7 @@ def test_a_price_that_fails_costs_no_winner_its_pay_and_a_lost_early_bid_costs_n
     assert ledger().absences() == [(3, nodes[0].account, "its node settings are wrong")]
 
 
-def test_a_model_travels_as_one_array_only_to_a_node_that_has_said_it_can():
+def test_a_model_travels_joined_only_to_a_node_that_has_said_it_can():
     def as_version_1(_, reply):
         body = json.loads(reply.content["body"]["json"])
         del body["joins"]
@@ -101,7 +103,8 @@ def test_a_model_travels_as_one_array_only_to_a_node_that_has_said_it_can():
     nodes = [Node(0), Node(1)]
     nodes[1].tamper = on(BID, as_version_1)
     grid = deploy(Watched(nodes), **MARKET | {"rounds": 1})
-    assert sorted(grid.arrays) == [1, 20]
+    assert min(grid.parts) == 3
+    assert max(grid.parts) > 20
     assert [node.failures() for node in nodes] == [[None], [None]]
 
 
@@ -111,6 +114,7 @@ def test_a_model_travels_as_one_array_only_to_a_node_that_has_said_it_can():
         (lambda data: data, None),
         (lambda data: data[:-1], "the model cannot be decoded"),
         (lambda data: b"\xff" * 8 + data[8:], "the model cannot be decoded"),
+        (lambda data: "text", "the model cannot be decoded"),
         (lambda data: data * 2, "the model is too large"),
         (
             lambda data: data.replace(b"0.weight", b"X.weight"),
@@ -119,13 +123,21 @@ def test_a_model_travels_as_one_array_only_to_a_node_that_has_said_it_can():
         (lambda data: data.replace(b"<f4", b"<i4"), "the model has a wrong shape or type"),
     ],
 )
-def test_one_array_is_checked_like_many(change, reason):
+def test_a_joined_model_is_checked_like_any_other(change, reason):
     def send_as_one(_, reply):
-        data = change(joined(reply.content["model"])[JOINED].data)
-        reply.content["model"] = ArrayRecord({JOINED: Array("uint8", (1,), "safetensors", data)})
+        (piece,) = joining.pieces_of(reply.content["model"])
+        reply.content = joining.joined(reply.content, [{"model": change(piece["model"])}])
         return [reply]
 
     nodes = [Node(0), Node(1)]
     nodes[0].tamper = on(TRAIN, send_as_one)
     deploy(nodes, **MARKET | {"rounds": 1})
     assert nodes[0].failures() == [reason]
+
+
+def test_a_large_model_arrives_whole_in_several_pieces(monkeypatch):
+    deploy(nodes := [Node(0), Node(1)], out="whole", **MARKET | {"rounds": 1})
+    monkeypatch.setattr(joining, "IN_BODY", 1000)
+    monkeypatch.setattr(joining, "PIECE", 9000)
+    assert min(deploy(Watched(nodes), **MARKET | {"rounds": 1}).parts) > 13
+    assert Path("run/model.pt").read_bytes() == Path("whole/model.pt").read_bytes()
