@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from logging import WARNING
 
 from flwr.app import Context, Message, RecordDict
@@ -43,7 +43,7 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
             kind = _site_class(request, context)
             if request.due and time.time() > request.due:
                 raise Fault(OVERDUE, f"The server has stopped waiting, in round {request.round}.")
-            site = kind.of(request, _settings(request.settings), context.node_config)
+            site = kind.of(request, settings_in(request.settings), context.node_config)
             answered = _in_kind(partial(answer, request, site), message.content)
             return Message(answered, reply_to=message)
         except Exception as error:
@@ -61,7 +61,7 @@ def _in_kind(answer: Callable[[RecordDict], RecordDict], content: RecordDict) ->
 
 
 @lru_cache(maxsize=1)
-def _settings(text: str) -> Settings:
+def settings_in(text: str) -> Settings:
     return Settings.model_validate_json(text)
 
 
@@ -69,6 +69,11 @@ def _site_class(request: Request, context: Context) -> type[Site]:
     """The node's one choice. A node that has an owner's data never loads the lab."""
     if "data" in context.node_config or not request.simulated_client:
         return OwnSite
+    return _simulated_site()
+
+
+@cache
+def _simulated_site() -> type[Site]:
     lab: type[Site] = load_object("fpin_lab.simulation.site:SimulatedSite")
     return lab
 
@@ -93,10 +98,10 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
 @app.query("bid")
 @_guarded
 def bid(request: Request, site: Site, _: RecordDict) -> RecordDict:
-    return pack(_bid(request, site))
+    return pack(bid_for(request, site))
 
 
-def _bid(request: Request, site: Site) -> BidReply:
+def bid_for(request: Request, site: Site) -> BidReply:
     held = site.acknowledge(request)
     site.check_willing(request)
     size = site.size(request)
@@ -128,7 +133,7 @@ def _with_next_bid(reply: TrainReply, order: Request, site: Site) -> TrainReply:
     """A failure must not cost the work its pay. The server then asks for the bid by itself."""
     with suppress(Exception):
         request = order.model_copy(update={"round": order.round + 1})
-        return reply.model_copy(update={"next_bid": _bid(request, site)})
+        return reply.model_copy(update={"next_bid": bid_for(request, site)})
     return reply
 
 

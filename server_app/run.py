@@ -21,6 +21,7 @@ from fpin.ledger.endings import record_ending
 from fpin.ledger.entries import Round
 from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin.ledger.run_folder import MODEL, SUMMARY, check_change, hold, refuse_used
+from fpin.report import write_report
 from fpin.report.alternatives import read_alternatives
 from fpin.report.summary import write_summary
 from server_app.alone import validation_alone
@@ -41,12 +42,13 @@ def federation_run(
     out: Path,
     *,
     resume: bool = False,
-    report: bool = True,
+    report: bool | Callable[[Path], None] = True,
     on_round: Callable[[Round], None] = lambda _: None,
 ) -> Iterator[PaidFederation]:
     """Check the settings and the data, lock `out`, and yield the strategy, ready to `start`.
 
-    On leaving, the model, the summary and the report are written.
+    On leaving, the model, the summary and the report are written. `report` may be a function
+    that writes it.
     """
     if not resume:
         refuse_used(out)
@@ -62,10 +64,8 @@ def federation_run(
         write_summary(out)
         record_ending(folder.ledger, out / SUMMARY)
         if report:
-            from fpin.report.run_report import write_report
-
             _weigh_alternatives(grid, holders, strategy)
-            write_report(out)
+            (report if callable(report) else write_report)(out)
         holders.check_turnout(folder.ledger)
 
 

@@ -5,8 +5,10 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from stat import S_ISREG
 
 from filelock import FileLock
 
@@ -106,8 +108,12 @@ def _files(source: str, settings: Settings) -> list[str]:
 
 def _stats(files: Iterable[str]) -> list[tuple[str, int, int]]:
     """The names, sizes and times of those that exist; none is opened."""
-    stats = [(file, os.stat(file)) for file in files if os.path.isfile(file)]
-    return [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats]
+    found = []
+    for file in files:
+        with suppress(OSError, ValueError):
+            if S_ISREG((stat := os.stat(file)).st_mode):
+                found.append((file, stat.st_size, stat.st_mtime_ns))
+    return found
 
 
 def _digest(parts: list[object]) -> str:

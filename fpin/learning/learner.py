@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
@@ -19,6 +19,7 @@ from fpin.base.seeds import derive
 from fpin.config.settings import Settings
 from fpin.data.schema import Schema
 from fpin.data.store import Samples
+from fpin.learning.layouts import channels_last, gradients_in_layout, rows_of
 from fpin.learning.model_file import read_model
 from fpin.learning.task import load_task
 from fpin.learning.weights import Weights
@@ -42,10 +43,7 @@ class Learner:
         self.task = load_task(settings)
         with self.seeded(derive(settings.seed, "model")):
             self.model = self.task.build_model(schema)
-        self.model.to(self.device)
-        for module in self.model.modules():
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+        channels_last(self.model.to(self.device))
         self.trainable = [name for name, p in self.model.named_parameters() if p.requires_grad]
         self._whole = self.model.state_dict()
         every = self.model.named_parameters(remove_duplicate=False)
@@ -166,7 +164,7 @@ class Learner:
         if len(samples) == 1:  # one sample has no batch statistics
             for module in self.model.modules():
                 module.training &= not hasattr(module, "running_mean")
-        with self.seeded(seed):
+        with self.seeded(seed), gradients_in_layout(self.model):
             for rows, on_device in self._batches(len(samples), epochs, seed):
                 with self._precision():
                     value = loss(feed(rows, on_device), on_device)
@@ -218,7 +216,7 @@ class Learner:
         if len(samples) * math.prod(self.schema.shape) * 4 > RESIDENT_BYTES:
             return lambda rows, _: self.inputs(samples, rows)
         resident = self.inputs(samples, slice(None))
-        return lambda _, rows: resident[rows]
+        return lambda _, rows: rows_of(resident, rows)
 
     def _precision(self) -> AbstractContextManager[object]:
         if self.settings.precision == "float32":

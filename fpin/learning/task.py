@@ -22,7 +22,7 @@ class Task(Loader):
     def prepare(self, inputs: Tensor, schema: Schema) -> Tensor:
         """Turn stored samples into the model's input. It must not be random: results are kept."""
         mean, scale = _scaling(schema, inputs.device)
-        scaled = (inputs.float() - mean).div_(scale)
+        scaled = inputs.to(torch.float32, copy=True).sub_(mean).div_(scale)
         if scaled.ndim != 4:
             return scaled
         if scaled.shape[3] == 1 and self.settings.model.lower() not in ("", "cnn", "mlp", "linear"):

@@ -1,13 +1,14 @@
 """Flower's private names, in one place. tests/fpin/protocol/test_flower_private.py watches them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeGuard
+
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
-from flwr.cli.constant import LOCAL_SUPERLINK_HTTP_API_PORT
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import control_pb2, fab_pb2, fleet_pb2, heartbeat_pb2, run_pb2, runtime_pb2
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node, NodeInfo
-from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.inflatable.inflatable_object import (
     get_all_nested_objects,
     get_object_tree,
@@ -24,27 +25,52 @@ from flwr.supercore.inflatable.inflatable_utils import (
     pull_and_inflate_object_from_tree,
     push_objects,
 )
-from flwr.supercore.interceptors.http.runtime_version import RuntimeVersionHttpInterceptor
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
-from flwr.superlink.grid import HttpGrid
-from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+if TYPE_CHECKING:
+    from flwr.cli.constant import LOCAL_SUPERLINK_HTTP_API_PORT
+    from flwr.supercore.control import ControlHttpClient
+    from flwr.supercore.interceptors.http.runtime_version import RuntimeVersionHttpInterceptor
+    from flwr.superlink.grid import HttpGrid
+    from flwr.supernode.fleet_http_client import FleetHttpClient
+    from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+# These take a second to import, which a local run is spared.
+_ON_FIRST_USE = {
+    "LOCAL_SUPERLINK_HTTP_API_PORT": "flwr.cli.constant",
+    "ControlHttpClient": "flwr.supercore.control",
+    "RuntimeVersionHttpInterceptor": "flwr.supercore.interceptors.http.runtime_version",
+    "HttpGrid": "flwr.superlink.grid",
+    "FleetHttpClient": "flwr.supernode.fleet_http_client",
+    "NodeAuthHttpInterceptor": "flwr.supernode.node_auth_http_interceptor",
+}
 
 __all__ = [
     "LOCAL_SUPERLINK_HTTP_API_PORT", "ControlHttpClient", "FleetHttpClient", "HttpGrid", "Node",
     "NodeAuthHttpInterceptor", "NodeInfo", "ObjectPullError", "ObjectPushError", "ObjectTree",
     "Run", "RuntimeVersionHttpInterceptor", "announced_replies", "become_server", "control_pb2",
     "download", "fab_pb2", "fleet_pb2", "get_all_nested_objects", "get_object_tree",
-    "heartbeat_pb2", "make_confirm_message_received_fn_protobuf", "make_pull_object_fn_protobuf",
-    "make_push_object_fn_protobuf", "message_from_proto", "message_to_proto",
+    "heartbeat_pb2", "is_link", "make_confirm_message_received_fn_protobuf",
+    "make_pull_object_fn_protobuf", "make_push_object_fn_protobuf",
+    "message_from_proto", "message_to_proto",
     "no_object_id_recompute", "public_key_to_bytes", "pull_and_inflate_object_from_tree",
     "push_objects", "remove_content_from_message", "run_pb2", "set_id",
 ]  # fmt: skip
 
 # Seconds between tries for a part that is still being uploaded. Flower's own begin at 1.
 FIRST_RETRY, SLOWEST_RETRY = 0.1, 2
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(name)
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
+
+
+def is_link(grid: object) -> TypeGuard["HttpGrid"]:
+    return hasattr(type(grid), "_runtime_client")
 
 
 def become_server(task_type: str) -> Run:
@@ -59,7 +85,7 @@ def set_id(message: Message, message_id: str) -> None:
     message.metadata.__dict__["_message_id"] = message_id
 
 
-def announced_replies(grid: HttpGrid, message_ids: list[str]) -> dict[str, ObjectTree]:
+def announced_replies(grid: "HttpGrid", message_ids: list[str]) -> dict[str, ObjectTree]:
     """The first half of `pull_messages`, which never blocks. The link names each reply once."""
     request = runtime_pb2.PullAppMessagesRequest(message_ids=message_ids)
     found = grid._runtime_client.PullMessages(request)
@@ -67,7 +93,7 @@ def announced_replies(grid: HttpGrid, message_ids: list[str]) -> dict[str, Objec
     return dict(zip(answered, found.message_object_trees, strict=True))
 
 
-def download(grid: HttpGrid, parts: ObjectTree, seconds: float) -> Message:
+def download(grid: "HttpGrid", parts: ObjectTree, seconds: float) -> Message:
     """The second half, for one reply. It waits that long for the upload to end."""
     client, run_id = grid._runtime_client, grid.run.run_id
     return pull_and_inflate_object_from_tree(

@@ -52,6 +52,7 @@ class SimulatedClient(BaseModel):
 
     client: int
     run_folder: str
+    store: str = ""  # the server's folder of decoded data, which spares a look at every file
 
 
 class Proofs(BaseModel):

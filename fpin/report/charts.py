@@ -54,7 +54,7 @@ class Books:
         return 1 - value if self.appraised and value is not None else value
 
 
-def drawn(chart: Callable[[Axes, Books], None], books: Books, size: tuple[float, float]) -> str:
+def drawn(chart: Callable[[Axes, Books], object], books: Books, size: tuple[float, float]) -> str:
     with figure(*size) as drawing:
         chart(drawing.subplots(), books)
         return data_uri(svg(drawing), "image/svg+xml")

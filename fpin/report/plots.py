@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY, RED = "#1f6fb2", "#e08214", "#8a96a3", "#c0392b"
@@ -18,6 +19,7 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.titlesize": 11,
+    "axes.titley": 1.0,  # where it would be put anyway, after a slow search
     "grid.color": "#e6eaee",
     "legend.frameon": False,
     "svg.fonttype": "none",
@@ -35,6 +37,10 @@ def figure(width: float, height: float) -> Iterator[Figure]:
 
 
 def svg(drawing: Figure) -> bytes:
+    if layout := drawing.get_layout_engine():  # left to itself, it draws everything twice
+        FigureCanvasSVG(drawing)
+        layout.execute(drawing)
+        drawing.set_layout_engine(None)
     buffer = io.BytesIO()
     drawing.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

@@ -15,7 +15,7 @@ from fpin.ledger.statement import Line, statement
 from fpin.report import charts
 from fpin.report.alternatives import read_alternatives
 from fpin.report.charts import Books, drawn
-from fpin.report.page import render
+from fpin.report.page import compiled, render
 from fpin.report.run_template import TEMPLATE
 from fpin.report.summary import summarise
 from mechanism import flag_noisy
@@ -24,6 +24,12 @@ MOST_LINES = 20_000  # of all statements together; past that, each shows its lat
 MOST_COLUMNS = 12  # of the confusion matrix; with more classes, the worst are listed first
 NOISY_RATE = 0.5
 _SMALL = (3.7, 3.0)
+
+
+def get_ready() -> None:
+    """Load the fonts and compile the page, which the first report would otherwise wait for."""
+    drawn(lambda axes, _: axes.set_title("0"), Books([], [], [], 0), _SMALL)
+    compiled(TEMPLATE)
 
 
 def write_report(folder: Path) -> Path:

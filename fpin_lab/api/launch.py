@@ -18,6 +18,7 @@ from fpin.config.settings import Settings
 from fpin.data.overview import DataSummary
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import SETTINGS
+from fpin_lab.engines.reporter import reporter
 
 
 def launch(
@@ -57,9 +58,12 @@ def launch(
                     settings, out, Link.of(link), resume=resume, on_round=advance, on_data=begin
                 )
             else:
+                report = stack.enter_context(reporter())
                 from fpin_lab.engines.local import run_locally
 
-                run_locally(settings, out, resume=resume, on_round=advance, on_data=begin)
+                run_locally(
+                    settings, out, resume=resume, report=report, on_round=advance, on_data=begin
+                )
         except (KeyboardInterrupt, OSError, sqlite3.OperationalError) as error:
             if (out / SETTINGS).exists():
                 command = ["fpin", "resume", str(out), *(["--link", link] if link else [])]

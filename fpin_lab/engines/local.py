@@ -8,9 +8,10 @@ from itertools import count
 from pathlib import Path
 
 import torch
-from flwr.app import Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 
+import client_app
 from fpin.base.errors import FpinError
 from fpin.base.machine import choose_device, cores
 from fpin.config.settings import Settings
@@ -19,10 +20,14 @@ from fpin.learning.learner import forget_learner
 from fpin.ledger.entries import Round
 from fpin.protocol.flower_private import Run, become_server, set_id
 from fpin_lab.engines.workers import worker_pool
-from fpin_lab.simulation.roster import deliver
 from server_app.run import SIMULATION, federation_run
 
 _NODE = 2  # one is enough, as any simulated node can play any client
+
+
+def deliver(message: Message) -> Message:
+    """Neither app changes a message that it is given, so nothing needs copying."""
+    return client_app.app(message, Context(1, _NODE, {}, RecordDict(), {}))
 
 
 class LocalGrid(Grid):
@@ -106,7 +111,7 @@ def run_locally(
     out: Path,
     *,
     resume: bool = False,
-    report: bool = True,
+    report: bool | Callable[[Path], None] = True,
     on_round: Callable[[Round], None] = lambda _: None,
     on_data: Callable[[DataSummary], None] = lambda _: None,
 ) -> None:

@@ -5,39 +5,55 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
-import torch
-from threadpoolctl import threadpool_limits
-
 
 @contextmanager
 def worker_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
-    """All start now, so that none inherits a lock or a database opened later, and all end at once.
+    """For training, each on one thread.
 
     A fork saves each the seconds that importing torch takes, but CUDA does not survive one.
     """
+    import torch
+
     method = "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
+    with process_pool(workers, method, _one_thread) as pool:
+        yield pool
+
+
+@contextmanager
+def process_pool(
+    workers: int, method: str, prepare: Callable[[], None]
+) -> Iterator[ProcessPoolExecutor]:
+    """All start now, so none inherits a lock or a database opened later, and all end at once."""
     context = multiprocessing.get_context(method)
     stopped, stop = context.Pipe(duplex=False)
-    with stopped, stop, ProcessPoolExecutor(workers, context, _follow, (stopped,)) as pool:
+    with stopped, stop, ProcessPoolExecutor(workers, context, _follow, (stopped, prepare)) as pool:
         try:
-            pool.submit(int).result()
+            pool.submit(int)  # a forking pool starts them all with its first job
             yield pool
         finally:
             stop.send_bytes(b"")
 
 
-def _follow(stopped: Connection) -> None:
+def _follow(stopped: Connection, prepare: Callable[[], None]) -> None:
     def end() -> None:
         parent = multiprocessing.parent_process()
         wait([stopped, *([parent.sentinel] if parent else [])])
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    torch.set_num_threads(1)
-    threadpool_limits(1, "blas")  # idle threads would spin on the other workers' cores
     threading.Thread(target=end, daemon=True).start()
+    prepare()
+
+
+def _one_thread() -> None:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    torch.set_num_threads(1)
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # its idle threads spin on the others' cores
+        threadpool_limits(1, "blas")

@@ -78,7 +78,7 @@ class Simulation(Environment):
                 overview.sites = {name: own.counts(classes) for name, own in sites.items()}
                 overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
             world.check()
-            self.roster = SimulatedRoster(world.accounts, self.out)
+            self.roster = SimulatedRoster(world.accounts, self.out, store.folder)
             if settings.samples_per_client:
                 dealt = world.train.take(np.concatenate(world.positions))
                 overview.splits["train"] = dealt.counts(classes)

@@ -1,26 +1,22 @@
 """A simulation's clients, as the Strategy sees them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Error
 from flwr.serverapp import Grid
 
-import client_app
+from client_app.main import bid_for, settings_in
 from fpin.base.errors import FpinError
 from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
 from fpin.config.settings import Settings
 from fpin.ledger.run_folder import RunFolder
-from fpin.protocol.flower_private import set_id
-from fpin.protocol.messages import SIMULATION_FAILED, SimulatedClient
+from fpin.protocol.messages import BID, SETTLE, SIMULATION_FAILED, Reply, Request, SimulatedClient
+from fpin_lab.simulation.site import SimulatedSite, book_in
 from strategies.transport.roster import Member, Roster
-
-
-def deliver(message: Message) -> Message:
-    """Neither app changes a message that it is given, so nothing needs copying."""
-    return client_app.app(message, Context(1, message.metadata.dst_node_id, {}, RecordDict(), {}))
 
 
 class SimulatedRoster(Roster):
@@ -30,8 +26,10 @@ class SimulatedRoster(Roster):
     """
 
     poll_seconds, take_turns, may_leave, want_proofs = 0.02, True, False, False
+    answers = (BID, SETTLE)  # in less time than a message takes to make
 
-    def __init__(self, accounts: Sequence[str], run_folder: Path) -> None:
+    def __init__(self, accounts: Sequence[str], run_folder: Path, store: Path) -> None:
+        self.store = str(store)
         self.accounts, self.run_folder = accounts, str(run_folder.absolute())
         self.away: set[str] = set()
 
@@ -39,7 +37,9 @@ class SimulatedRoster(Roster):
         nodes, found = sorted(grid.get_node_ids()), {}
         for client, account in enumerate(self.accounts if nodes else ()):
             if account not in self.away:
-                played = SimulatedClient(client=client, run_folder=self.run_folder)
+                played = SimulatedClient(
+                    client=client, run_folder=self.run_folder, store=self.store
+                )
                 address = {"simulated_client": played, "classes": ()}  # its node knows the classes
                 found[account] = Member(nodes[client % len(nodes)], account, address)
         return found
@@ -56,14 +56,20 @@ class SimulatedRoster(Roster):
     def seed(self, folder: RunFolder) -> Seed:
         return folder.settings.seed
 
-    def answers_for(self, messages: Sequence[Message]) -> Iterator[Message] | None:
-        """A bid is answered in less time than it takes to reach a worker, or one of Ray's."""
-        if not all(each.metadata.message_type.startswith("query") for each in messages):
-            return None
-        for number, message in enumerate(messages):
-            set_id(message, f"query-{number}")
-        return map(deliver, messages)
+    def answer(self, kind: str, requests: Sequence[Request]) -> list[Reply | Error]:
+        """By the ClientApp's own code. One transaction keeps all of the receipts."""
+        settings, book = settings_in(requests[0].settings), book_in(Path(self.run_folder))
+        with book.open(write=True) if any(each.receipts for each in requests) else nullcontext():
+            return [_answer(kind, request, settings) for request in requests]
 
     def failed(self, account: str, round: int, error: Error) -> None:
         if error.code == SIMULATION_FAILED:
             raise FpinError(f"Simulated {account} failed in round {round}: {error.reason}")
+
+
+def _answer(kind: str, request: Request, settings: Settings) -> Reply | Error:
+    try:
+        site = SimulatedSite.of(request, settings, {})
+        return bid_for(request, site) if kind == BID else site.acknowledge(request)
+    except Exception as error:
+        return SimulatedSite.error_for(error, kind)

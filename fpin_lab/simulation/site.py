@@ -1,7 +1,10 @@
 """The node's side of a simulation: it plays whichever client the request names."""
 
 import math
-from collections.abc import Mapping
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from logging import ERROR
 from pathlib import Path
@@ -29,20 +32,48 @@ if TYPE_CHECKING:
     from fpin.learning.learner import Learner
 
 
+class _SharedBook(ReceiptBook):
+    """All clients' receipts. Whoever opens it while it is open joins that transaction."""
+
+    _db: sqlite3.Connection | None = None
+
+    @contextmanager
+    def open(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        if self._db:
+            yield self._db
+            return
+        try:
+            with super().open(write=write) as self._db:
+                yield self._db
+        finally:
+            self._db = None
+
+
+@lru_cache(maxsize=1)
+def book_in(run_folder: Path) -> ReceiptBook:
+    """The ledger is on the same disk and can issue the receipts again, so they need no sync."""
+    return _SharedBook(run_folder / NODES, durable=False)
+
+
+_path = lru_cache(maxsize=1)(Path)
+
+
 class SimulatedSite(Site):
     conduct: Honest
 
-    def __init__(self, settings: Settings, client: int, run_folder: Path) -> None:
+    def __init__(self, settings: Settings, client: int, run_folder: Path, store: str = "") -> None:
         self.client, self.run_folder = client, run_folder
-        self.world = world_for(settings, run_folder)
+        self.world = world_for(settings, run_folder, store)
         self.settings, self.store = settings, self.world.store
-        self.folder = run_folder / NODES / f"_{quote(self.world.accounts[client])}"
-        # The ledger is on the same disk and can issue the receipts again, so they need no sync.
-        self.book = ReceiptBook(run_folder / NODES, durable=False)
+        self.book = book_in(run_folder)
         self.conduct = behaviour_of(self.world, client)
         if settings.epsilon < math.inf:
             budget = Budget(settings.epsilon, settings.delta, settings.private_jobs)
             self.privacy = Privacy(self.folder, budget, self._secret, durable=False)
+
+    @cached_property
+    def folder(self) -> Path:  # type: ignore[override]
+        return self.run_folder / NODES / f"_{quote(self.world.accounts[self.client])}"
 
     def _secret(self, release: str) -> bytes:
         """It follows from the seed, as the simulated server's does, so that a run repeats."""
@@ -55,7 +86,7 @@ class SimulatedSite(Site):
         assert played
         if "partition-id" in config and settings.device.startswith("cuda:"):
             settings = settings.model_copy(update={"device": "cuda"})  # Ray shows it only one
-        return cls(settings, played.client, Path(played.run_folder))
+        return cls(settings, played.client, _path(played.run_folder), played.store)
 
     @classmethod
     def error_for(cls, error: Exception, doing: str) -> Error:

@@ -177,14 +177,17 @@ def _real_silos(
 _LATEST: dict[tuple[Settings, Path], World] = {}
 
 
-def world_for(settings: Settings, run_folder: Path) -> World:
-    """Under the schema that the run has agreed, which an earlier release may have written."""
-    if (key := (settings, run_folder.absolute())) not in _LATEST:
+def world_for(settings: Settings, run_folder: Path, store: str = "") -> World:
+    """Under the schema that the run has agreed, which an earlier release may have written.
+
+    A worker on another machine does not have the server's `store`, and decodes the data itself.
+    """
+    if not (world := _LATEST.get((settings, run_folder.absolute()))):
         with Ledger.of(run_folder) as ledger:
-            share_world(
-                World(settings, Schema.model_validate(ledger.facts()["schema"])), run_folder
-            )
-    return _LATEST[key]
+            schema = Schema.model_validate(ledger.facts()["schema"])
+        opened = Store(Path(store), settings.dataset) if store and Path(store).is_dir() else None
+        share_world(world := World(settings, schema, opened), run_folder)
+    return world
 
 
 def share_world(world: World, run_folder: Path) -> None:

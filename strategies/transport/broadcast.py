@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from flwr.app import ArrayRecord, Message, RecordDict
+from flwr.app import ArrayRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fpin.data.findings import NOT_CLASSES
 from fpin.protocol import messages as codes
 from fpin.protocol.joining import Pieces, joined, pieces_of
-from fpin.protocol.messages import R, Request, pack
+from fpin.protocol.messages import R, Reply, Request, pack
 from strategies.transport.replies import Unusable, read_body
 from strategies.transport.roster import Member, Roster
 from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
@@ -57,9 +57,7 @@ class Sender:
 
     def send(self, grid: Grid, messages: Iterable[Message], deadline: float) -> Iterator[Message]:
         """The replies come one at a time, so that memory never holds a whole round's models."""
-        if (own := self.roster.answers_for(waiting := list(messages))) is not None:
-            return own
-        if waiting:
+        if waiting := list(messages):
             grid.push_messages(waiting)
         return replies_to(grid, waiting, deadline, self.roster)
 
@@ -71,15 +69,17 @@ class Answer:
     account: str
     token: str
     round: int
-    content: RecordDict | None
+    content: RecordDict | Reply | None
     failure: str = ""
 
     def parts(self) -> RecordDict:
-        if self.content is None:
+        if not isinstance(self.content, RecordDict):
             raise Unusable(self.failure)
         return self.content
 
     def body(self, kind: type[R]) -> R:
+        if isinstance(self.content, kind):  # from the roster itself
+            return self.content
         return read_body(self.parts(), kind, self.token, self.round)
 
 
@@ -88,6 +88,7 @@ class Broadcast:
         self.sender, self.kind, self.round, self.deadline = sender, kind, round, deadline
         self.messages: list[Message] = []
         self._sent_to: list[tuple[str, str]] = []
+        self._unsent: list[Request] = []
         self._last_joined: tuple[ArrayRecord, Pieces] | None = None
 
     def ask(
@@ -109,6 +110,9 @@ class Broadcast:
             due=None if sender.roster.take_turns else time.time() + self.deadline + GRACE,
             **{**fields, **member.address},
         )
+        if self.kind in sender.roster.answers:
+            self._unsent.append(request)
+            return
         content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
         if model is not None and account in sender.joining:
             if not self._last_joined or self._last_joined[0] is not model:
@@ -120,6 +124,11 @@ class Broadcast:
         self._sent_to.append((account, request.token))
 
     def send(self, grid: Grid) -> Iterator[Answer]:
+        if self._unsent:
+            pairs = zip(
+                self._unsent, self.sender.roster.answer(self.kind, self._unsent), strict=True
+            )
+            return (self._answer(asked.account, asked.token, reply) for asked, reply in pairs)
         return self.answers(self.sender.send(grid, self.messages, self.deadline))
 
     def answers(self, replies: Iterable[Message]) -> Iterator[Answer]:
@@ -129,7 +138,7 @@ class Broadcast:
             if open_questions is None:  # messages get their ids when they are sent
                 open_questions = self._by_id()
             if asked := open_questions.pop(reply.metadata.reply_to_message_id, None):
-                yield self._answer(*asked, reply)
+                yield self._answer(*asked, reply.content if reply.has_content() else reply.error)
         for asked in self._sent_to if open_questions is None else open_questions.values():
             yield Answer(*asked, self.round, None, LATE)
 
@@ -137,8 +146,8 @@ class Broadcast:
         ids = (message.metadata.message_id for message in self.messages)
         return dict(zip(ids, self._sent_to, strict=True))
 
-    def _answer(self, account: str, token: str, reply: Message) -> Answer:
-        if reply.has_content():
-            return Answer(account, token, self.round, reply.content)
-        self.sender.roster.failed(account, self.round, reply.error)
-        return Answer(account, token, self.round, None, _REASONS.get(reply.error.code, CRASHED))
+    def _answer(self, account: str, token: str, reply: RecordDict | Reply | Error) -> Answer:
+        if not isinstance(reply, Error):
+            return Answer(account, token, self.round, reply)
+        self.sender.roster.failed(account, self.round, reply)
+        return Answer(account, token, self.round, None, _REASONS.get(reply.code, CRASHED))

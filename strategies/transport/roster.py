@@ -2,13 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Error, Message
+from flwr.app import Error
 from flwr.serverapp import Grid
 
 from fpin.base.errors import FpinError
@@ -17,6 +17,7 @@ from fpin.base.seeds import Seed
 from fpin.config.groups import MarketSettings
 from fpin.config.settings import Settings
 from fpin.ledger.run_folder import SECRET, RunFolder
+from fpin.protocol.messages import Reply, Request
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Roster:
     take_turns = False  # if they queue for the same cores, a deadline runs from the latest reply
     may_leave = True  # so what they deliver must outlast a crash of the server
     want_proofs = True  # they do not take the server's word for their awards and payments
+    answers: tuple[str, ...] = ()  # the kinds of message that need not be sent
 
     def connected(self, grid: Grid) -> dict[str, Member]:
         """In account order."""
@@ -72,9 +74,9 @@ class Roster:
     def _new_secret(self) -> str:
         return secrets.token_hex(32)
 
-    def answers_for(self, messages: Sequence[Message]) -> Iterator[Message] | None:
-        """The replies, if the roster can give them without sending anything."""
-        return None
+    def answer(self, kind: str, requests: Sequence[Request]) -> list[Reply | Error]:
+        """For the kinds of message that it `answers`."""
+        raise NotImplementedError
 
     def failed(self, account: str, round: int, error: Error) -> None:
         """Told of each error that a member returns. Raising here stops the run."""

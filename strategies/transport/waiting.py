@@ -30,7 +30,7 @@ def replies_to(
     grid: Grid, messages: Sequence[Message], deadline: float, roster: Roster
 ) -> Iterator[Message]:
     """Only a real link's pulls block, and any other grid may be unfit for threads."""
-    if not isinstance(grid, flower.HttpGrid):
+    if not flower.is_link(grid):
         return in_turn(partial(_pull, grid), messages, deadline, roster)
     by_id = {message.metadata.message_id: message for message in messages}
 
@@ -107,7 +107,7 @@ def _pull(grid: Grid, message: Message) -> Sequence[Message]:
 
 
 def _download(
-    grid: flower.HttpGrid, message: Message, parts: flower.ObjectTree, seconds: float
+    grid: "flower.HttpGrid", message: Message, parts: flower.ObjectTree, seconds: float
 ) -> Sequence[Message]:
     try:
         return [flower.download(grid, parts, seconds)]

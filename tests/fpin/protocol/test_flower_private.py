@@ -7,6 +7,7 @@ import pytest
 
 from fpin.base.own_code import TOP, source_files
 from fpin.protocol import flower_private as flower
+from fpin_lab.engines.local import LocalGrid
 
 PUBLIC = {"flwr.app", "flwr.clientapp", "flwr.serverapp", "flwr.serverapp.strategy", "flwr.common"}
 PUBLIC |= {"flwr.common.constant"}
@@ -43,3 +44,9 @@ def test_what_is_used_of_each_is_still_there(owner, names):
 def test_a_download_still_takes_its_limits():
     taken = inspect.signature(flower.pull_and_inflate_object_from_tree).parameters
     assert {"max_time", "max_tries_per_object", "initial_backoff", "backoff_cap"} <= taken.keys()
+
+
+def test_every_name_is_there_and_a_link_is_told_from_other_grids():
+    assert [name for name in flower.__all__ if not hasattr(flower, name)] == []
+    assert flower.is_link(flower.HttpGrid(token="t"))
+    assert not flower.is_link(LocalGrid())

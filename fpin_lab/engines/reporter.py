@@ -1,0 +1,34 @@
+"""A process that gets ready to write the report while this one is still importing torch."""
+
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from fpin.base.machine import cores
+from fpin.report import write_report
+from fpin_lab.engines.workers import process_pool
+
+
+@contextmanager
+def reporter() -> Iterator[Callable[[Path], None]]:
+    """Only if a core is about to stand idle. Importing matplotlib is a tenth of a short run."""
+    if "torch" in sys.modules or cores() < 2 or sys.platform != "linux":
+        yield write_report
+        return
+    with process_pool(1, "fork", _get_ready) as pool:
+
+        def write(folder: Path) -> None:
+            try:
+                pool.submit(write_report, folder).result()
+            except BrokenExecutor:  # it was killed while it waited
+                write_report(folder)
+
+        yield write
+
+
+def _get_ready() -> None:
+    from fpin.report.run_report import get_ready
+
+    get_ready()
