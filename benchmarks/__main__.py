@@ -10,15 +10,23 @@ from tempfile import TemporaryDirectory
 from fpin.base.offline import SWITCHES
 from fpin_cli.given import assignments
 
-NAMES = ("engines", "market", "scale", "log", "deployed", "labels", "tables", "flips", "privacy")
+NAMES = ("engines", "encoding", "market", "scale", "log", "deployed")
+NAMES += ("labels", "tables", "flips", "privacy")
+
+
+def absolute(text: str) -> Path:
+    return Path(text).absolute()
+
 
 parser = ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")
 parser.add_argument("--data-dir", type=os.path.abspath, help="holds CIFAR-10")
 parser.add_argument("--datasets", nargs="+", default=["digits", "cifar10"], help="for engines")
-parser.add_argument("--device", default="cpu", help="for engines")
+parser.add_argument("--device", default="cpu", help="for engines and encoding")
+parser.add_argument("--texts", type=os.path.abspath, help="for encoding: a CSV of text and label")
+parser.add_argument("--pictures", type=absolute, help="for encoding: a folder for each class")
 results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
-parser.add_argument("--results", type=lambda text: Path(text).absolute(), help=results)
+parser.add_argument("--results", type=absolute, help=results)
 parser.add_argument("--set", action="append", default=[], help="for flips and privacy")
 args = parser.parse_args()
 if strangers := set(args.names) - set(NAMES):

@@ -1,55 +1,118 @@
-"""A round on four real nodes with TLS, beside stock FedAvg's on the same nodes."""
+"""A round on four real nodes with TLS, beside stock FedAvg's on Flower's own link and nodes."""
 
 import json
 import shutil
 import subprocess
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.engines import HERE, export_model
-from deploy.federation import Services
+from benchmarks.measure import environment, free_port, running, wait_for_port
+from deploy.prepare import prepare
 from fpin.config.settings import Settings
 from fpin.data.agreement import agree
 from fpin.data.sources import open_store
 from fpin_cli.output import print_rows
 
-ROUNDS = 5  # the first is left out, as nodes install the app in it
+STOCK_ROUNDS, OWN_ROUNDS = 6, 30  # the first is left out, as nodes load the app in it
+IDLE_SECONDS = 60
+NODES = "abcd"
+
+Environment = dict[str, str]
 
 
 def main(args: Namespace) -> None:
-    with Services(Path.cwd()) as services:
-        for name in "abcd":
-            services.up(f"node-{name}")
-        env, test = services.environment("operator"), Path("link/test.npz").absolute()
-        seconds = {"stock FedAvg": _stock(env, test)}
-        for name, every in (("fpin, bids every round", 1), ("fpin, standing bids", ROUNDS)):
-            seconds[name] = _ours(env, test, every)
-    rows = [(name, each, each / seconds["stock FedAvg"]) for name, each in seconds.items()]
-    print_rows(["app", "seconds a round", "× stock"], rows)
+    with _stock_federation(root := Path("stock").absolute()) as env:
+        seconds = {"stock FedAvg, stock link and nodes": _stock(root, env)}
+        seconds["fpin, stock link and nodes"] = _ours(root, env, "fpin", STOCK_ROUNDS)
+    with _own_federation(root := Path("own").absolute()) as (env, node):
+        link = str(root / "link")
+        seconds["fpin, fpin link and fpin node"] = _ours(root, env, link, OWN_ROUNDS)
+        idle = _idle_share(node)
+    stock = next(iter(seconds.values()))
+    rows = [(name, each, stock / each) for name, each in seconds.items()]
+    print_rows(["app", "seconds a round", "speed-up"], rows)
+    print(f"An idle fpin node uses {idle:.2%} of a core.")
 
 
-def _stock(env: dict[str, str], test: Path) -> float:
-    folder = Path("stock").absolute()
+def _prepared(root: Path) -> tuple[Environment, int, int]:
+    """Every process gets one thread."""
+    port, private = free_port(), free_port()
+    prepare(root, ["--address=127.0.0.1", f"--port={port}", f"--link-port={private}"])
+    return environment(FLWR_HOME=str(root / "link"), OMP_NUM_THREADS="1"), port, private
+
+
+@contextmanager
+def _stock_federation(root: Path) -> Iterator[Environment]:
+    (env, port, private), link = _prepared(root), root / "link"
+    with ExitStack() as stack:
+        command = f"""flower-superlink --port {private} --ssl-ca-certfile {link}/ca.crt
+            --ssl-certfile {link}/link.crt --ssl-keyfile {link}/link.key --enable-supernode-auth
+            --database {link}/link.db --disable-runtime-dependency-installation"""
+        for each in (command, f"nginx -e stderr -p {link} -c nginx.conf"):
+            stack.enter_context(running(each.split(), env))
+        wait_for_port(private)
+        for node in (root / f"node-{name}" for name in NODES):
+            _call(["flwr", "supernode", "register", node / "node.pub", "fpin"], env)
+            command = f"""flower-supernode --superlink 127.0.0.1:{port} --port {free_port()}
+                --root-certificates {link}/ca.crt --auth-supernode-private-key {node}/node.key"""
+            own = ["--node-config", f'data="{node}/data.npz" state-dir="{node}/state" cost=1']
+            stack.enter_context(running([*command.split(), *own], env | {"FLWR_HOME": str(node)}))
+        yield env
+
+
+@contextmanager
+def _own_federation(root: Path) -> Iterator[tuple[Environment, psutil.Process]]:
+    env, _, private = _prepared(root)
+    with ExitStack() as stack:
+        stack.enter_context(running(["fpin", "link", root / "link"], env))
+        wait_for_port(private)
+        for name in NODES:
+            own = [root / f"node-{name}" / f for f in ("invitation.toml", f"owner-{name}.toml")]
+            node = stack.enter_context(running(["fpin", "node", *own], env))
+        yield env, psutil.Process(node.pid)
+
+
+def _stock(root: Path, env: Environment) -> float:
+    folder, test = root / "app", root / "link/test.npz"
     export_model(agree([open_store(str(test), Settings()).manifest]), folder)
     shutil.copy(test, folder)
-    config = f'folder="{folder}" nodes=4 winners=2 rounds={ROUNDS}'
-    command = ["flwr", "run", HERE / "stock_app", "fpin", "--stream", "-c", config]
-    subprocess.run(command, env=env, check=True, capture_output=True)
+    config = f'folder="{folder}" nodes=4 winners=2 rounds={STOCK_ROUNDS}'
+    _call(["flwr", "run", HERE / "stock_app", "fpin", "--stream", "-c", config], env)
     history = json.loads((folder / "history.json").read_text())
     return float(np.diff([each["time"] for each in history]).mean())
 
 
-def _ours(env: dict[str, str], test: Path, every: int) -> float:
-    out, ends = Path(f"every-{every}").absolute(), {}
-    config = f'policy="fedavg" min-nodes=4 winners=2 rounds={ROUNDS} bid-every={every} '
-    config += f'test-data="{test}" out="{out}"'
-    command = ["flwr", "run", HERE.parent, "fpin", "--stream", "-c", config]
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
+def _ours(root: Path, env: Environment, link: str, rounds: int) -> float:
+    out, ends = root / "run", {}
+    market = f"policy=fedavg min-nodes=4 winners=2 rounds={rounds} alternatives=none"
+    options = [f"--set={each}" for each in [*market.split(), f"test-data={root}/link/test.npz"]]
+    with running(["fpin", "run", "--link", link, "--out", out, *options], env) as operator:
+        while operator.poll() is None:
             for model in out.glob("models/*.pt"):
                 ends.setdefault(model.name, time.time())
-            time.sleep(0.1)
+            time.sleep(0.05)
+    if operator.returncode or len(ends) != rounds + 1:
+        raise RuntimeError(Path("running.log").read_text()[-3000:])
     return float(np.diff(list(ends.values())[1:]).mean())
+
+
+def _idle_share(node: psutil.Process) -> float:
+    """With its worker, over the minute after a run."""
+
+    def used() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in [node, *node.children(recursive=True)])
+
+    before = used()
+    time.sleep(IDLE_SECONDS)
+    return (used() - before) / IDLE_SECONDS
+
+
+def _call(command: list[object], env: Environment) -> None:
+    subprocess.run(list(map(str, command)), env=env, check=True, capture_output=True)

@@ -22,8 +22,9 @@ class Measured(NamedTuple):
 
 
 def environment(**more: str) -> dict[str, str]:
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    return {**offline_environment(), "PATH": path, **more}
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"], "/usr/sbin"])
+    kept = {"PYTHONDONTWRITEBYTECODE": ""}  # a checkout is compiled once, like an installed copy
+    return {**offline_environment(), **kept, "PATH": path, **more}
 
 
 def measure(command: Sequence[object], env: dict[str, str], beside: int | None = None) -> Measured:
@@ -50,23 +51,40 @@ def _memory(pid: int) -> int:
     return total
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port: int) -> None:
+    for _ in range(600):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    raise RuntimeError(Path("running.log").read_text()[-3000:])
+
+
+@contextmanager
+def running(command: Sequence[object], env: dict[str, str]) -> Iterator[subprocess.Popen]:
+    """It is ended on leaving, with all that it has started."""
+    with open("running.log", "a") as log:
+        process = subprocess.Popen(
+            list(map(str, command)), env=env, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
 @contextmanager
 def simulation_link() -> Iterator[tuple[dict[str, str], int]]:
     """Flower's `local` link, already up: the environment that reaches it, and its process id."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    home = Path(f"flwr-{port}").absolute()
+    home = Path(f"flwr-{(port := free_port())}").absolute()
     env = environment(FLWR_HOME=str(home), FLWR_LOCAL_SUPERLINK_HTTP_API_PORT=str(port))
-    command = ["flower-superlink", "--insecure", "--simulation", "--port", str(port)]
-    with open("link.log", "w") as log:
-        link = subprocess.Popen(command, env=env, stdout=log, stderr=log, start_new_session=True)
-    try:
-        while link.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.2)
+    with running(["flower-superlink", "--insecure", "--simulation", "--port", port], env) as link:
+        wait_for_port(port)
         time.sleep(5)  # for its worker to start
         yield env, link.pid
-    finally:
-        os.killpg(link.pid, signal.SIGKILL)
-        link.wait()

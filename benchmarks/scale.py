@@ -21,13 +21,13 @@ def main(args: Namespace) -> None:
 
 
 def _clients() -> None:
-    """Under `fpin` everyone trains in round 1: 10,000 models of 140 KB are 1.3 GiB."""
+    """Under `fpin` everyone trains in round 1."""
     images, labels = digits()
-    np.savez("many.npz", x=np.tile(images, (40, 1, 1)), y=np.tile(labels, 40))
+    np.savez("many.npz", x=np.tile(images, (300, 1, 1)), y=np.tile(labels, 300))
     fixed = ["dataset=many.npz", "test-data=digits", "samples-per-client=5", "rounds=5"]
-    fixed += ["alternatives=none"]
+    fixed += ["alternatives=none", "model=linear"]
     rows = []
-    for clients in (10, 1000, 10_000):  # the first also fills the cache
+    for clients in (10, 10_000, 100_000):  # the first also fills the cache
         options = [f"--set={each}" for each in [*fixed, "local-epochs=1", f"clients={clients}"]]
         rows.append([clients, *measure(["fpin", "run", *options, "--out", clients], environment())])
     growth = [late / early for early, late in zip(*rows[1:], strict=True)]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from logging import WARNING
 
 from flwr.app import Context, Message, RecordDict
@@ -69,11 +69,6 @@ def _site_class(request: Request, context: Context) -> type[Site]:
     """The node's one choice. A node that has an owner's data never loads the lab."""
     if "data" in context.node_config or not request.simulated_client:
         return OwnSite
-    return _simulated_site()
-
-
-@cache
-def _simulated_site() -> type[Site]:
     lab: type[Site] = load_object("fpin_lab.simulation.site:SimulatedSite")
     return lab
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fpin.base.errors import FpinError, look_up
+from fpin.base.own_code import PACKAGES
 
 T = TypeVar("T")
 SAVED = "saved_"  # how the name of a module starts that holds a class from a notebook
@@ -47,8 +48,10 @@ def _origin(module: str) -> str | None:
 
 
 def load_object(reference: str, folder: str = "") -> Any:
-    source = source_of(reference, folder)
     module, _, name = reference.partition(":")
+    if module.partition(".")[0] in PACKAGES and hasattr(sys.modules.get(module), name):
+        return getattr(sys.modules[module], name)  # a search would cost as much as a small job
+    source = source_of(reference, folder)
     try:
         loaded = import_module(module)
     except (ImportError, SyntaxError) as error:

@@ -1,5 +1,7 @@
 """The local engine: a Grid that hands real Flower messages to the real ClientApp."""
 
+import math
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -23,11 +25,18 @@ from fpin_lab.engines.workers import worker_pool
 from server_app.run import SIMULATION, federation_run
 
 _NODE = 2  # one is enough, as any simulated node can play any client
+BATCH_SECONDS = 0.1  # quick jobs go to a worker together, up to this much work
 
 
 def deliver(message: Message) -> Message:
     """Neither app changes a message that it is given, so nothing needs copying."""
     return client_app.app(message, Context(1, _NODE, {}, RecordDict(), {}))
+
+
+def _deliver_all(messages: list[Message]) -> tuple[list[Message], float]:
+    """The replies, and the seconds that each took."""
+    began, replies = time.perf_counter(), list(map(deliver, messages))
+    return replies, (time.perf_counter() - began) / len(messages)
 
 
 class LocalGrid(Grid):
@@ -37,9 +46,9 @@ class LocalGrid(Grid):
         self._run = become_server(SIMULATION)
         self._open = ExitStack()
         self._pool = self._open.enter_context(worker_pool(workers)) if workers > 1 else None
-        self._ahead, self._ids = 2 * workers, count(1)
+        self._workers, self._ids, self._quick, self._share = workers, count(1), 1, 1
         self._queued: OrderedDict[str, Message] = OrderedDict()
-        self._started: dict[str, Future[Message]] = {}
+        self._started: dict[str, tuple[Future[tuple[list[Message], float]], int]] = {}
 
     def close(self) -> None:
         self._open.close()
@@ -70,6 +79,7 @@ class LocalGrid(Grid):
             ids.append(str(next(self._ids)))
             set_id(message, ids[-1])
             self._queued[ids[-1]] = message
+        self._share = math.ceil(len(ids) / self._workers)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
@@ -86,14 +96,21 @@ class LocalGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
     def _reply(self, message_id: str) -> Message:
-        if message := self._queued.pop(message_id, None):
-            if not self._pool:
-                return deliver(message)
-            self._started[message_id] = self._pool.submit(deliver, message)
-        while self._pool and self._queued and len(self._started) < self._ahead:
-            next_id, message = self._queued.popitem(last=False)
-            self._started[next_id] = self._pool.submit(deliver, message)
-        return self._started.pop(message_id).result()
+        if not self._pool:
+            return deliver(self._queued.pop(message_id))
+        if message_id in self._queued:
+            self._queued.move_to_end(message_id, last=False)
+        size = min(self._quick, self._share)
+        while self._queued and (
+            message_id not in self._started or len(self._started) + size <= 2 * self._workers * size
+        ):
+            batch = dict(self._queued.popitem(last=False) for _ in range(size) if self._queued)
+            future = self._pool.submit(_deliver_all, list(batch.values()))
+            self._started |= {each: (future, place) for place, each in enumerate(batch)}
+        future, place = self._started.pop(message_id)
+        replies, seconds = future.result()
+        self._quick = max(int(BATCH_SECONDS / seconds), 1)
+        return replies[place]
 
 
 @contextmanager

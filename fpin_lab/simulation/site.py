@@ -1,5 +1,6 @@
 """The node's side of a simulation: it plays whichever client the request names."""
 
+import gc
 import math
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -84,8 +85,10 @@ class SimulatedSite(Site):
     def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
         played = request.simulated_client
         assert played
-        if "partition-id" in config and settings.device.startswith("cuda:"):
-            settings = settings.model_copy(update={"device": "cuda"})  # Ray shows it only one
+        if "partition-id" in config:  # a worker of Ray's
+            gc.set_threshold(50_000)  # as in `fpin run`: scanning torch's objects is slow
+            if settings.device.startswith("cuda:"):  # Ray shows it only the GPU that it was given
+                settings = settings.model_copy(update={"device": "cuda"})
         return cls(settings, played.client, _path(played.run_folder), played.store)
 
     @classmethod
