@@ -27,11 +27,13 @@ class Predictions:
 
 
 def predict(learner: Learner, path: Path, notify: Callable[[str], None]) -> Predictions:
-    schema = learner.schema
+    schema, settings = learner.schema, learner.settings
     data = learner.task.load_unlabelled(str(path), schema)
     if not (count := len(data.inputs)):
         raise FpinError(f"{path} holds no samples.")
-    samples, notices = model_inputs(data, schema, learner.settings, str(path))
+    if settings.encoder_precision == "auto":  # the same answers on any machine, and from an export
+        settings = settings.model_copy(update={"encoder_precision": "float32"})
+    samples, notices = model_inputs(data, schema, settings, str(path))
     for finding in notices:
         notify(finding.text)
     chances = []

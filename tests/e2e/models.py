@@ -9,5 +9,9 @@ if __name__ == "__main__":
     from fpin.data.encoding.hub import locate
 
     os.environ.update(SWITCHES)
-    for name in (TEXT, PICTURES):
-        print(name, locate(name, "")[1])
+    from huggingface_hub import hf_hub_download
+
+    print(locate(TEXT, "")[0])
+    # By name, as some mirrors of the hub serve this model's files but cannot list them.
+    for file in ("config.json", "preprocessor_config.json", "model.safetensors"):
+        print(hf_hub_download(PICTURES, file))

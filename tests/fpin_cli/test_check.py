@@ -67,7 +67,8 @@ def test_a_run_prints_the_short_form_before_its_result(fpin):
         "3 classes: healthy, healthy., ill.",
         "Features: Blood Sugar, kind.",
     ]
-    assert shown[3].endswith(": ID.")
+    assert shown[3].startswith("Computing on ")
+    assert shown[4].endswith(": ID.")
     assert "a slip for" in Path("run/report.html").read_text()
 
 
