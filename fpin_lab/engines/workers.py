@@ -6,9 +6,29 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# A worker that ended halfway through sending a result would leave the pool waiting for the rest.
+_between_jobs = threading.Lock()
+
+
+class _Pool(ProcessPoolExecutor):
+    def submit(self, job: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
+        return super().submit(_stoppable, partial(job, *arguments, **named))
+
+
+def _stoppable(job: Callable[[], T]) -> T:
+    _between_jobs.release()
+    try:
+        return job()
+    finally:
+        _between_jobs.acquire()
 
 
 @contextmanager
@@ -31,7 +51,7 @@ def process_pool(
     """All start now, so none inherits a lock or a database opened later, and all end at once."""
     context = multiprocessing.get_context(method)
     stopped, stop = context.Pipe(duplex=False)
-    with stopped, stop, ProcessPoolExecutor(workers, context, _follow, (stopped, prepare)) as pool:
+    with stopped, stop, _Pool(workers, context, _follow, (stopped, prepare)) as pool:
         try:
             pool.submit(int)  # a forking pool starts them all with its first job
             yield pool
@@ -40,13 +60,17 @@ def process_pool(
 
 
 def _follow(stopped: Connection, prepare: Callable[[], None]) -> None:
-    def end() -> None:
-        parent = multiprocessing.parent_process()
-        wait([stopped, *([parent.sentinel] if parent else [])])
-        os._exit(1)
+    def end(sign: Connection | int, moment: AbstractContextManager[object]) -> None:
+        wait([sign])
+        with moment:
+            os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=end, daemon=True).start()
+    _between_jobs.acquire(blocking=False)  # a fork of a worker may have it already
+    parent = multiprocessing.parent_process()
+    assert parent
+    for cause in ((stopped, _between_jobs), (parent.sentinel, nullcontext())):
+        threading.Thread(target=end, args=cause, daemon=True).start()
     prepare()
 
 
