@@ -180,9 +180,9 @@ def _model(command: ArgumentParser) -> None:
 def _predict(command: ArgumentParser) -> None:
     folder = "a run folder, or a node's TOML file or state-dir"
     command.add_argument("folder", type=Path, metavar="DIR", help=folder)
-    _model(command)
     inputs = "images, folders of them, tables or .npz files"
     command.add_argument("inputs", type=Path, nargs="+", metavar="PATH", help=inputs)
+    _model(command)
     _format(command)
 
 

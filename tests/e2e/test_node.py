@@ -43,7 +43,8 @@ from fpin.protocol import flower_private as flower
 from fpin_cli.main import main
 
 def push(objects, *more, real=flower.push_objects, **options):
-    if any(type(each).__name__ == "Array" for each in objects.values()):
+    [reply] = [each for each in objects.values() if type(each).__name__ == "Message"]
+    if reply.metadata.message_type == "train":
         os._exit(9)
     real(objects, *more, **options)
 
@@ -175,6 +176,7 @@ def test_a_link_with_another_certificate_ends_the_node_with_status_2(federation,
     Path("i.toml").write_text(invitation.model_copy(update={"certificate": other}).to_toml())
     Path("b.toml").write_text(f'data = "{federation.data}"\ncost = 1')
     assert "does not prove that it is the link" in shell("fpin node i.toml b.toml", status=2)
+    assert federation.node.poll() is None  # or else the second would run for good
     twice = "node", federation.home / "invitation.toml", federation.own
     assert "A node is running from" in fpin(*twice, fails=True)
     assert "is running from" in fpin("link", federation.home, fails=True)
