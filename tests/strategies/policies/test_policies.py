@@ -1,11 +1,11 @@
-"""The tests that users run on their own policies, for the main ones. tests/e2e has all."""
+"""The tests that users run on their own policies, for the quick ones. tests/e2e has all."""
 
 import pytest
 
 from fpin import PolicyTests
 from strategies import POLICIES
 
-OURS = ("fpin", "fpin-plus", "fpin-appraised", "fedavg", "fedtrans")
+OURS = ("fpin", "fpin-plus", "fedavg")
 
 
 class TestBuiltIn(PolicyTests):
