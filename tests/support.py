@@ -149,3 +149,12 @@ def write_mnist(folder, count):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">i4").tobytes()
             content = gzip.compress(header + array.astype("B").tobytes())
             Path(folder, f"{part}-{name}-ubyte.gz").write_bytes(content)
+
+
+def weak_votes(seed):
+    """FedTrans's first rounds: 6 of 20 clients are noisy, and few have been voted on before."""
+    rng, rounds, clean = np.random.default_rng(seed), 1 + seed % 5, np.arange(20) >= 6
+    right = rng.random((rounds, 20)) < rng.uniform(0.75, 1, (rounds, 1))
+    took_part = rng.random(right.shape) < 0.3
+    took_part[-1] = True
+    return np.where(right == clean, 1, -1) * took_part, clean, rng

@@ -15,6 +15,7 @@ from strategies.policies.fedavg import FedAvg
 from strategies.policies.fedtrans_discriminator import Discriminator
 from strategies.policies.fedtrans_inference import infer_clean
 from strategies.policy import Update
+from strategies.round.tuning import as_long_as_a_clients
 
 
 class FedTrans(FedAvg):
@@ -58,11 +59,10 @@ class FedTrans(FedAvg):
         learner, auxiliary = self.setup.learner, self.setup.validation
         assert auxiliary is not None
         rng, classes = generator(self.setup.seed, "synthetic", round), len(learner.schema.classes)
-        size = min(int(np.median([update.samples for update in updates])), 10 * len(auxiliary))
         order, half, changes = rng.permutation(len(auxiliary)), (len(auxiliary) + 1) // 2, []
         for wrong, rows in enumerate([order[:half], order[-half:]]):
             labels = (auxiliary.labels[rows] + wrong * rng.integers(1, classes, half)) % classes
-            samples = auxiliary.take(rows).relabelled(labels).take(np.arange(size) % half)
+            samples = as_long_as_a_clients(auxiliary.take(rows).relabelled(labels), updates)
             learner.load(start)
             learner.fit(samples, samples.labels, round, derive(self.setup.seed, "synthetic", round))
             changes.append((learner.weights()[top] - start[top]).ravel())

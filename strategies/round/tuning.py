@@ -1,14 +1,19 @@
 """Training on the server's own samples."""
 
+from collections.abc import Sequence
 from logging import WARNING
 
+import numpy as np
 from flwr.common import log
 
 from fpin.base.seeds import derive
+from fpin.data.store import Samples
 from fpin.learning.learner import Learner
 from fpin.learning.weights import Weights
-from strategies.policy import Setup
+from strategies.policy import Setup, Update
 from strategies.round.checks import has_diverged
+
+MOST_REPEATS = 20  # whatever size the nodes claim
 
 
 def fine_tuned(weights: Weights, setup: Setup, round: int) -> Weights:
@@ -18,6 +23,12 @@ def fine_tuned(weights: Weights, setup: Setup, round: int) -> Weights:
     learner.load(weights)
     learner.fit(clean, clean.labels, round, derive(setup.seed, "fine-tune", round), epochs)
     return unless_diverged(learner, weights)
+
+
+def as_long_as_a_clients(samples: Samples, updates: Sequence[Update]) -> Samples:
+    """`samples`, repeated or cut so that a round on them takes a typical winner's steps."""
+    typical = int(np.median([update.samples for update in updates]))
+    return samples.take(np.arange(min(typical, MOST_REPEATS * len(samples))) % len(samples))
 
 
 def unless_diverged(learner: Learner, start: Weights) -> Weights:

@@ -5,7 +5,7 @@ import torch
 from strategies.policies.fedtrans_discriminator import OUTPUT_DECAY, RATE, Discriminator
 from strategies.policies.fedtrans_inference import Beliefs, infer_clean
 
-from support import examined, ledger, run
+from support import examined, ledger, run, weak_votes
 
 
 def planted(seed, rounds=12, clients=10):
@@ -33,6 +33,22 @@ def test_planted_clients_are_recovered(seed):
     signs = np.where([True, False, *clean], 0.3, -0.3)
     inputs = np.outer(signs, rng.normal(0, 1, 5000)) + rng.normal(0, 1, (12, 5000))
     assert ((infer_clean(votes, Discriminator(inputs, {}, rng)) >= 0.5) == clean).all()
+
+
+class Memorising:
+    """A discriminator that knows nothing at first, and then repeats what it is told."""
+
+    def __init__(self, rng):
+        self.first = rng.uniform(0.4, 0.6, 20)
+
+    def fit(self, clean):
+        return self.first if clean is None else clean.clip(1e-6, 1 - 1e-6)
+
+
+def test_weak_votes_are_never_read_as_lies():
+    for seed in range(50):
+        votes, clean, rng = weak_votes(seed)
+        assert ((infer_clean(votes, Memorising(rng)) >= 0.5) == clean).mean() > 0.5
 
 
 def test_the_discriminators_shortcut_is_plain_gradient_descent():
