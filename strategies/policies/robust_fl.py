@@ -11,10 +11,11 @@ from strategies.policy import Setup, Update
 
 FORGET = 0.2  # of each batch
 FORGET_RAMP = 0.01  # of the run: 10 rounds of 1000
+WARM_UP_ROUNDS = 100  # not scaled: a model that still guesses collapses on its own pseudo-labels
 
 
 class RobustFl(FedAvg):
-    warm_up = 0.1  # of the run: 100 rounds of 1000
+    warm_up: float | None = None  # a share of the run, in place of WARM_UP_ROUNDS
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -26,10 +27,11 @@ class RobustFl(FedAvg):
 
     def notes(self, round: int, account: str) -> Weights:
         done = self.progress(round - 1)
+        warmth = done / self.warm_up if self.warm_up else (round - 1) / WARM_UP_ROUNDS
         return {
             "centroids": self.arrays["centroids"],
             "forget": np.array(FORGET * min(done / FORGET_RAMP, 1)),
-            "warmth": np.array(min(done / self.warm_up, 1.0)),
+            "warmth": np.array(min(warmth, 1.0)),
         }
 
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:

@@ -38,6 +38,13 @@ def test_its_schedules_are_the_sources_at_the_sources_length():
     assert [each["warmth"] for each in notes] == pytest.approx([0, 0.05, 0.5, 1])
 
 
+def test_a_short_run_does_not_shorten_the_warm_up():
+    robust = policy("robust-fl", practised()[0], rounds=40)
+    assert robust.notes(40, "c0")["warmth"] == pytest.approx(0.39)
+    robust.warm_up = 0.1
+    assert robust.notes(5, "c0")["warmth"] == 1
+
+
 def test_a_model_with_no_linear_layer_is_refused(fpin, tmp_path):
     (tmp_path / "headless.py").write_text(
         "from torch import nn\n"
