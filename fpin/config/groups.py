@@ -127,11 +127,12 @@ class PartitionSettings(_Group):
 class TruthSettings(_Group):
     """What the simulated clients are like. No policy sees these."""
 
-    noise: Literal["", "symmetric", "pair", "none", "label", "image", "hybrid"] = ""
+    noise: Literal["", "symmetric", "pair", "none", "given", "label", "image", "hybrid"] = ""
     noise_mean: Proportion = 0.3
     noise_std: Annotated[float, Field(ge=0, le=100)] = 0.45
     noise_min: Proportion = 0.0
     noisy_share: Proportion = 0.3
+    reference: Literal["", "cleanest", "noise-free"] = ""
     cost_min: Cost = 1.0
     cost_max: Cost = 5.0
     costs: str = ""

@@ -32,6 +32,7 @@ _SINCE_0_1 = (
     *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
     *("number_columns", "category_columns", "bad_files", "alternatives"),
     *("patience", "deviators", "epsilon", "delta", "private_jobs", "encoder_precision"),
+    "reference",
 )
 _SERVERS_OWN = {"currency", "signing_key"}
 READING = (
@@ -74,7 +75,7 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @field_validator(
         *("policy", "pricing", "partition", "noise", "precision", "device", "bad_files"),
-        *("alternatives", "deviators", "encoder_precision"),
+        *("alternatives", "deviators", "encoder_precision", "reference"),
         mode="before",
     )
     @classmethod

@@ -164,6 +164,7 @@ BEHAVIOURS: dict[str, type[Honest]] = {
     "extrapolate": hostile.Extrapolate,
     "masked-replay": hostile.MaskedReplay,
     "poison": hostile.Poison,
+    "attack": hostile.Attack,
     "slack": hostile.Slack,
     "hold-out": HoldOut,
     "copy": Honest,  # the world gives these two a second account

@@ -46,6 +46,14 @@ class Poison(Honest):
         recipe.memory = {**recipe.memory, "seen": np.array(1)}
 
 
+class Attack(Honest):
+    """Reverses, scales or poisons. The clients that attack share the three ways out evenly."""
+
+    def work(self, recipe: "Recipe") -> None:
+        before = sum(self.world.behaviour(each) != "honest" for each in range(self.client))
+        (Reverse, Scale, Poison)[before % 3](self.world, self.client).work(recipe)
+
+
 class Slack(Honest):
     """From its second job on, trains on a random quarter of its samples, for a quarter the cost."""
 

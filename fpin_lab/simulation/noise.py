@@ -95,6 +95,7 @@ NOISES = {
     "none": Noise(lambda _, accounts: np.zeros(len(accounts))),
     "symmetric": Noise(normal_rates, (any_other,)),
     "pair": Noise(normal_rates, (next_class,)),
+    "given": Noise(normal_rates),  # the data's own mistakes, which are dealt out at these rates
     "label": Noise(share_rates, (any_other, confusable), (open_set,)),
     "image": Noise(share_rates, (), (gaussian, cropped, covered)),
     "hybrid": Noise(share_rates, (any_other, confusable), (open_set, gaussian, cropped, covered)),

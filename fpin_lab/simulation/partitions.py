@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mechanism.arrays import Indices
+from fpin.base.errors import FpinError
+from mechanism.arrays import Floats, Indices
 
 
 def iid(
@@ -38,6 +39,32 @@ def dirichlet_uneven(
         for pool in _by_class(rng.permutation(len(labels))[: clients * size], labels)
     ]
     return [np.concatenate(own) for own in zip(*pieces, strict=True)]
+
+
+def with_mistakes(
+    shards: list[Indices],
+    rates: Floats,
+    truth: Indices,
+    wrong: np.ndarray,
+    rng: np.random.Generator,
+) -> list[Indices]:
+    """Shards of the same true classes, in which a share of each is among the `wrong` samples."""
+    ends = np.cumsum([len(shard) for shard in shards])
+    marks = [
+        rng.permutation(len(s)) < round(r * len(s)) for s, r in zip(shards, rates, strict=True)
+    ]
+    wanted, kinds = 2 * truth[np.concatenate(shards)] + np.concatenate(marks), 2 * truth + wrong
+    dealt = np.empty_like(wanted)
+    for kind in np.unique(wanted).tolist():
+        pool, places = np.flatnonzero(kinds == kind), np.flatnonzero(wanted == kind)
+        if len(pool) < len(places):
+            raise FpinError(
+                f"noise = 'given' needs {len(places)} samples of one class with "
+                f"{('right', 'wrong')[kind % 2]} labels, and the data has {len(pool)}. "
+                "Lower samples-per-client, or change noise-mean."
+            )
+        dealt[places] = rng.permutation(pool)[: len(places)]
+    return np.split(dealt, ends[:-1])
 
 
 def _by_class(positions: Indices, labels: Indices) -> list[Indices]:

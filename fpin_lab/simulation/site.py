@@ -114,6 +114,8 @@ class SimulatedSite(Site):
         return self.conduct.claimed_size(len(self.world.positions[self.client]))
 
     def bid(self, request: Request) -> int | None:
+        if not self.world.bidders[self.client]:
+            return None
         return self.conduct.bid(lambda: self.book.of(request.run, request.account))
 
     def stored(self, schema: Schema, round: int) -> Samples:

@@ -1,7 +1,8 @@
 """The simulated truth. Every process builds the same one from the settings; no policy sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ from fpin.base.errors import FpinError
 from fpin.base.seeds import generator
 from fpin.config.settings import Settings, names_in
 from fpin.data.agreement import agree
-from fpin.data.outside import are_pictures, outside_images
 from fpin.data.schema import Schema
 from fpin.data.sources import open_store
 from fpin.data.spelling import fold, ordered_names
@@ -18,7 +18,8 @@ from fpin.data.store import Samples, Store
 from fpin.ledger.ledger import Ledger
 from fpin_lab.simulation.costs import client_costs
 from fpin_lab.simulation.noise import NOISES, Damage
-from fpin_lab.simulation.partitions import PARTITIONS, spread_over_quarters
+from fpin_lab.simulation.partitions import PARTITIONS, spread_over_quarters, with_mistakes
+from fpin_lab.simulation.pictures import Pictures
 from mechanism.arrays import Floats, Indices
 
 
@@ -48,6 +49,7 @@ class World:
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
         as_it_is = silos or settings.true_label_column
         self.noise = NOISES[settings.noise or ("none" if as_it_is else "symmetric")]
+        self._pictures = Pictures(settings, self.schema, self.store)
 
     @cached_property
     def owners(self) -> list[int]:
@@ -73,6 +75,16 @@ class World:
     @cached_property
     def rates(self) -> Floats:
         return self._rates[self.owners]
+
+    @cached_property
+    def bidders(self) -> np.ndarray:
+        """Who takes part. The cleanest are half, or `winners`, and any who are as clean."""
+        if self.settings.reference != "cleanest":
+            return np.ones(len(self.owners), bool)
+        shards = map(self.shard, range(len(self.owners)))
+        noise = np.array([shard.noise_rate(shard.samples.labels) for shard in shards])
+        count = max(len(noise) // 2, self.settings.winners)
+        return np.asarray(noise <= np.sort(noise)[:count].max())
 
     @cached_property
     def _costs(self) -> list[int]:
@@ -106,20 +118,37 @@ class World:
 
     def _owners_shard(self, client: int) -> Shard:
         clean, truth = self.train.take(own := self._dealt[1][client]), self.truth[own]
-        rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
-        damage = Damage(rng, len(self.schema.classes), lambda count: self._outside(count, rng))
-        spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]
-        kinds = len(self.noise.to_labels) + len(self.noise.to_images)
-        parts = iter(np.array_split(spoiled, max(kinds, 1)))
-        labels, touched = clean.labels.copy(), np.zeros(len(clean), dtype=bool)
-        for flip, part in zip(self.noise.to_labels, parts, strict=False):
-            labels[part] = flip(labels[part], damage)
-        if not (self.noise.to_images and len(spoiled)):
+        touched = np.zeros(len(clean), dtype=bool)
+        if self.settings.reference == "noise-free":
+            return Shard(clean.relabelled(truth), truth, touched)
+        labels, places, damaged = self._spoil(client)
+        if not len(places):
             return Shard(clean.relabelled(labels), truth, touched)
-        images = clean.read()
-        for spoil, part in zip(self.noise.to_images, parts, strict=True):
-            images[part], touched[part] = spoil(images[part], damage), True
-        return Shard(Samples.of(images, labels), truth, touched)
+        inputs, touched[places] = clean.read(), True
+        inputs[places] = self._vectors[client] if self._pictures.encoded else damaged()
+        return Shard(Samples.of(inputs, labels), truth, touched)
+
+    def _spoil(self, client: int) -> tuple[Indices, Indices, Callable[[], np.ndarray]]:
+        """Its stored labels, the places of its damaged pictures, and a function to make those."""
+        clean = self.train.take(self._dealt[1][client])
+        rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
+        damage = Damage(rng, len(self.schema.classes), partial(self._pictures.outside, rng=rng))
+        spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]
+        flips, spoilers = self.noise.to_labels, self.noise.to_images
+        parts = np.array_split(spoiled, max(len(flips) + len(spoilers), 1))
+        labels, pictured = clean.labels.copy(), parts[len(flips) :][: len(spoilers)]
+        for flip, part in zip(flips, parts, strict=False):
+            labels[part] = flip(labels[part], damage)
+
+        def damaged() -> np.ndarray:
+            pairs = zip(spoilers, pictured, strict=True)
+            return np.concatenate([f(self._pictures.at(clean.rows[p]), damage) for f, p in pairs])
+
+        return labels, np.concatenate([spoiled[:0], *pictured]), damaged
+
+    @cached_property
+    def _vectors(self) -> list[np.ndarray]:
+        return self._pictures.vectors([self._spoil(n)[2]() for n in range(len(self._dealt[0]))])
 
     @cached_property
     def _dealt(self) -> tuple[list[str], list[Indices]]:
@@ -136,10 +165,21 @@ class World:
         deal = PARTITIONS[settings.partition]
         width = max(2, len(str(clients - 1)))
         accounts = [f"client-{index:0{width}d}" for index in range(clients)]
-        return accounts, deal(self.truth, clients, size, settings.dirichlet_alpha, rng)
+        shards = deal(self.truth, clients, size, settings.dirichlet_alpha, rng)
+        if settings.noise == "given":
+            rates, wrong = self.noise.rates(settings, accounts), self.train.labels != self.truth
+            shards = with_mistakes(shards, rates, self.truth, wrong, rng)
+        return accounts, shards
 
     def check(self) -> None:
         """Find now whatever would stop a client."""
+        if self.settings.noise == "given" and (
+            self.settings.real_silos or not self.store.has("true_labels")
+        ):
+            raise FpinError(
+                "noise = 'given' deals out the data's own mistakes, so it needs a "
+                "true-label-column, and no real sites."
+            )
         if self.settings.winners > len(self.costs):
             raise FpinError(
                 f"winners ({self.settings.winners}) exceeds the {len(self.accounts)} clients "
@@ -147,16 +187,8 @@ class World:
             )
         if (column := self.settings.true_label_column) and not self.store.has("true_labels"):
             raise FpinError(f"{self.settings.dataset} has no true-label-column {column!r}.")
-        is_picture = are_pictures(self.train.inputs) and min(self.schema.shape[:2]) >= 4
-        if self.noise.to_images and not is_picture:
-            raise FpinError(
-                f"noise = {self.settings.noise!r} needs images of 0 to 255, not encoded."
-            )
         if self.noise.to_images:
-            self._outside(1, generator(0, "check"))
-
-    def _outside(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return outside_images(self.settings, self.schema.shape, count, rng)
+            self._pictures.check()
 
 
 def _real_silos(

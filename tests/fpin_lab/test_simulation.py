@@ -7,7 +7,7 @@ from fpin.ledger.entries import Receipt
 from fpin_lab.simulation.behaviours import behaviour_of
 from fpin_lab.simulation.world import World
 
-from support import small
+from support import examined, ledger, points, problems, run, small, write
 
 
 @pytest.mark.parametrize("partition", ["iid", "dirichlet", "dirichlet-uneven"])
@@ -56,6 +56,54 @@ def test_the_posters_noise_spoils_the_chosen_share_of_clients(noise, labels, ima
             == pytest.approx(rate)
             == shard.noise_rate(shard.samples.labels)
         )
+
+
+def mistaken(**changes):
+    """A table in which every third label is wrong."""
+    rows = [(x, y, true, true if n % 3 else 1 - true) for n, (x, y, true) in enumerate(points(900))]
+    table = write("t.csv", "x,y,truth,label", rows)
+    return {"dataset": table, "true_label_column": "truth", "noise": "given", **changes}
+
+
+def test_given_mistakes_are_dealt_out_at_each_clients_rate_and_none_is_made_up():
+    world = World(small(**mistaken(partition="dirichlet")))
+    dealt = np.concatenate(world.positions)
+    assert len(set(dealt)) == len(dealt) == 8 * 30
+    for client, rate in enumerate(world.rates):
+        labels = (shard := world.shard(client)).samples.labels
+        assert np.array_equal(labels, world.train.labels[world.positions[client]])
+        assert shard.noise_rate(labels) == round(30 * rate) / 30
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"true_label_column": "", "ignore_columns": "truth"}, "needs a true-label-column"),
+        ({"noise_min": 0.9, "samples_per_client": 150}, "with wrong labels, and the data has"),
+    ],
+)
+def test_given_mistakes_that_cannot_be_dealt_out_get_a_message(changes, message):
+    assert message in problems(examined(**mistaken(**changes))[0])
+
+
+def test_only_the_cleanest_half_bid_for_the_reference_and_no_policy_is_told():
+    summary = run(policy="fedavg", reference="cleanest")
+    ranked = sorted(summary.clients, key=lambda client: client.true_noise)
+    assert {bid.account for bid in ledger().bids(1)} == {each.account for each in ranked[:4]}
+    assert small(reference="cleanest").without_truth().reference == ""
+
+
+def test_under_the_posters_noise_the_cleanest_are_all_of_the_clean():
+    world = World(small(noise="hybrid", clients=10, reference="cleanest"))
+    assert world.bidders.tolist() == (world.rates == 0).tolist()
+
+
+@pytest.mark.parametrize("noise", ["given", "symmetric"])
+def test_the_noise_free_reference_has_the_same_samples_with_their_true_labels(noise):
+    noisy, free = (World(small(**mistaken(noise=noise, reference=r))) for r in ("", "noise-free"))
+    before, after = noisy.shard(0), free.shard(0)
+    assert np.array_equal(before.samples.rows, after.samples.rows)
+    assert before.noise_rate(before.samples.labels) > 0 == before.noise_rate(after.samples.labels)
 
 
 def test_every_policy_meets_the_same_clients():

@@ -53,7 +53,7 @@ def encoded(data: Data, settings: DataSettings, source: str) -> Encoded:
         )
     vectors, bad = {}, dict[int, str]()
     for place in places:
-        vectors[place], unread = _vectors(held[place], settings)
+        vectors[place], unread = vectors_of(held[place], settings)
         codes = data.inputs[:, place].astype(np.intp)
         bad |= {
             row: unread[codes[row]] for row in np.flatnonzero(np.isin(codes, [*unread])).tolist()
@@ -84,7 +84,7 @@ def _as_table(data: Data, settings: DataSettings, source: str) -> Data:
     return replace(data, inputs=inputs, features=[key], columns={key: held})
 
 
-def _vectors(held: Held, settings: DataSettings) -> tuple[np.ndarray, dict[int, str]]:
+def vectors_of(held: Held, settings: DataSettings) -> tuple[np.ndarray, dict[int, str]]:
     """One for each level, and why some levels have none."""
     items, is_text = held.levels, held.kind == "text"
     keys, unread = [_key(items, level) for level in range(len(items))], {}

@@ -13,9 +13,22 @@ from PIL import Image
 from fpin.base.errors import FpinError
 from fpin.data.encoding.encoder import Encoder
 from fpin.learning.learner import _latest
+from fpin_lab.simulation.world import World
 
 from nodes import Node, deploy, on
-from support import OWN_DATA, books, examined, flags, ledger, points, problems, run, striped, write
+from support import (
+    OWN_DATA,
+    books,
+    examined,
+    flags,
+    ledger,
+    points,
+    problems,
+    run,
+    small,
+    striped,
+    write,
+)
 
 WORDS = ["good", "fine", "bad", "poor", "film", "book", "day", "the", "a"]
 TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
@@ -130,16 +143,32 @@ def test_an_encoder_that_does_not_suit_the_data_gets_a_message(bert):
     assert "could not be had from Hugging Face" in problems(absent[0])
 
 
-def test_pictures_are_encoded_from_folders_and_from_tables(fpin):
+@pytest.fixture
+def vit():
     torch.manual_seed(0)
     config = transformers.ViTConfig(image_size=32, patch_size=8, **TINY)
     transformers.ViTModel(config, add_pooling_layer=False).save_pretrained("vit")
+    return {"encoder": "vit", "image_size": 16}
+
+
+def test_the_posters_damage_is_done_to_the_pictures_before_they_are_encoded(vit):
+    market = {"noise": "hybrid", "noisy_share": 0.5, "encoder_precision": "float32"}
+    bare, world = World(small(**market)), World(small(**market, **vit))
+    encoder = Encoder("vit", Path("vit"), "picture", torch.device("cpu"))
+    assert sum(world.shard(client).spoiled_inputs.sum() for client in range(8)) > 20
+    for client in range(8):
+        pixels, vectors = bare.shard(client).samples, world.shard(client).samples
+        assert np.array_equal(vectors.labels, pixels.labels)
+        assert vectors.read() == pytest.approx(encoder.pictures([*pixels.read()], 16), abs=1e-4)
+
+
+def test_pictures_are_encoded_from_folders_and_from_tables(fpin, vit):
     names = [f"pics/{'ab'[n % 2]}/{n}.png" for n in range(48)]
     for number, name in enumerate(names):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(striped(number) * (100 + number % 2 * 150))).save(name)
     Path("pics/a/broken.png").write_text("")
-    own = OWN_DATA | {"encoder": "vit", "image_size": 16, "bad_files": "skip"}
+    own = OWN_DATA | vit | {"bad_files": "skip"}
     summary = run(**own, dataset=str(Path("pics").absolute()))
     assert (summary.accuracy, summary.data.train + summary.data.test) == (1, 48)
     [row] = json.loads(fpin("predict", "run", names[1], "--format", "json"))
