@@ -20,6 +20,8 @@ _BUILT_IN = {
     "fedcorr": "fedcorr:FedCorr",
     "robust-fl": "robust_fl:RobustFl",
     "rhfl": "rhfl:Rhfl",
+    "median": "median:FedMedian",
+    "fltrust": "fltrust:FlTrust",
 }
 
 
