@@ -22,10 +22,12 @@ from fpin.base.own_code import source_files
 from fpin.base.plugins import code_of
 from fpin.base.progress import progress_bar
 from fpin.base.saved_classes import let_go
+from fpin.config.groups import DataSettings
 from fpin.config.settings import Settings
 from fpin.data.outside import outside_store
 from fpin.data.readers.sheets import to_csv
 from fpin.data.sources import open_store
+from fpin.data.store import Store
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import SETTINGS, SUMMARY
 from fpin.report.plots import figure
@@ -38,6 +40,7 @@ from strategies.policies import policy_class
 K = TypeVar("K")
 Row = Sequence[object]
 _NO_EFFECT = {"workers", "data_dir", "app_dir", "bid_deadline", "train_deadline", "alternatives"}
+_READING = {*DataSettings.model_fields, "task", "app_dir", "partition"} - {"seed"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Study:
             key: [Settings.parse({**values, "seed": seed, "workers": 1}) for seed in self.seeds]
             for key, values in cases.items()
         }
-        folders = {each: self.folder(each) for group in wanted.values() for each in group}
+        seen: dict[str, list[str]] = {}
+        folders = {each: self.folder(each, seen) for group in wanted.values() for each in group}
         self._finish(
             {path: each for each, path in folders.items() if not (path / SUMMARY).exists()}
         )
@@ -79,15 +83,17 @@ class Study:
             key: [Result(each, folders[each]) for each in group] for key, group in wanted.items()
         }
 
-    def folder(self, settings: Settings) -> Path:
-        """Named for all that decides the result, the data and the code included."""
+    def folder(self, settings: Settings, seen: dict[str, list[str]] | None = None) -> Path:
+        """Named for all that decides the result, the data and the code included.
+
+        Looking at a data set's files takes a while, so what has been `seen` is not looked at again.
+        """
         policy_class(settings)
-        parts: list[object] = [sorted(settings.model_dump(exclude=_NO_EFFECT).items()), _code()]
-        parts.append(open_store(settings.dataset, settings, silos=settings.real_silos).folder.name)
-        if settings.test_data:
-            parts.append(open_store(settings.test_data, settings).folder.name)
-        if settings.outside_data:
-            parts.append(outside_store(settings).folder.name)
+        seen = {} if seen is None else seen
+        if (reading := settings.model_dump_json(include=_READING)) not in seen:
+            seen[reading] = [store.folder.name for store in _stores(settings)]
+        values = sorted(settings.model_dump(exclude=_NO_EFFECT).items())
+        parts: list[object] = [values, _code(), *seen[reading]]
         if settings.app_dir and ":" in settings.policy:
             parts.append(code_of(settings.policy, settings.app_dir))
         parts += [Path(file).read_bytes() for file in (settings.costs, settings.weights) if file]
@@ -136,6 +142,14 @@ class Study:
             raise
         if failures:
             raise FpinError(f"{len(failures)} of {len(pending)} runs failed. {min(failures)}")
+
+
+def _stores(settings: Settings) -> Iterator[Store]:
+    yield open_store(settings.dataset, settings, silos=settings.real_silos)
+    if settings.test_data:
+        yield open_store(settings.test_data, settings)
+    if settings.outside_data:
+        yield outside_store(settings)
 
 
 @cache
