@@ -1,84 +1,79 @@
-"""Every method in every market."""
+"""Every method in every market, beside two references that know the simulated truth."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any
+from logging import WARNING
 
 import numpy as np
+from flwr.common import log
 from matplotlib.axes import Axes
 
-from fpin.config.settings import Settings
-from fpin.report.plots import BLUE, GREY
-from fpin_lab.figures.plan import PARTITIONS, POSTER_NOISES, Plan
+from fpin.report.plots import BLUE, GREY, ORANGE
+from fpin_lab.figures.entrants import OURS, REFERENCES, YARDSTICK, methods, tune
+from fpin_lab.figures.markets import markets_of
+from fpin_lab.figures.plan import Plan
 from fpin_lab.studies.result import Result, spread
-from strategies.policies import POLICIES
 from strategies.policies.fedavg import FedAvg
 from strategies.policies.momentum import WithMomentum
 from strategies.policies.robust_fl import RobustFl
 
+LEAST_ROOM = 5  # points that a reference must gain, for a market to rank methods
 
+Results = Mapping[tuple[str, str], Sequence[Result]]  # by method and market
+Figures = Mapping[tuple[str, str], Sequence[float]]
+
+
+# Runs that fpin 0.1's leaderboard stored name these two.
 class WarmingUpThroughout(RobustFl):
-    """In a short run the model is too poor to pseudo-label, so this variant never does."""
-
     warm_up = 1.0
 
 
 class FedAvgWithMomentum(WithMomentum, FedAvg):
-    """How much of fpin-plus's lead has nothing to do with noise."""
-
-
-HALF_WRONG = "half wrong"
-MARKETS = (*PARTITIONS, *POSTER_NOISES, HALF_WRONG)
-OURS, YARDSTICK = "fpin-plus", "fedavg"
-THRIFTY = {f"{OURS}, half the winners": 2, f"{OURS}, a quarter": 4}  # divisors of `winners`
-METHODS: dict[str, dict[str, Any]] = {
-    **{name: {"policy": name} for name in POLICIES},
-    "robust-fl, no pseudo-labels": {"policy": f"{__name__}:WarmingUpThroughout"},
-    "fedavg, with momentum": {"policy": f"{__name__}:FedAvgWithMomentum"},
-    **{name: {"policy": OURS} for name in THRIFTY},
-    **{
-        f"{name}, fine-tuned": {"policy": name, "fine-tune-epochs": 1}
-        for name in ("divfl", "fedcorr", OURS)
-    },
-}
-
-Results = Mapping[tuple[str, str], Sequence[Result]]
+    pass
 
 
 def leaderboard(plan: Plan) -> None:
-    results = plan.study.run({case: _settings(plan, *case) for case in product(METHODS, MARKETS)})
+    study, markets = plan.study, markets_of(plan)
+    chosen, titles = tune(study, markets), [market.title for market in markets]
+    results = study.run(
+        {
+            (name, market.title): market.settings(name in REFERENCES) | chosen[market.group, name]
+            for market, name in product(markets, methods())
+        }
+    )
     accuracy = {case: [run.accuracy for run in runs] for case, runs in results.items()}
-    ranked = sorted(METHODS, key=lambda name: -np.mean([accuracy[name, m] for m in MARKETS]))
+    at_equal_spend = {case: _at_equal_spend(results, *case) for case in results}
+    ranked = sorted(methods(), key=lambda name: -np.mean([accuracy[name, m] for m in titles]))
     rows = []
     for name in ranked:
-        costs = np.mean([_costs(results, name, market) for market in MARKETS], axis=0)
-        cells = [spread(accuracy[name, market]) for market in MARKETS]
-        rows.append([name, *cells, f"{costs[0]:.0f}", f"{costs[1]:.2f}"])
-    plan.study.write_table("leaderboard", ["method", *MARKETS, "spend", "client compute"], rows)
-    plan.study.write_csv(
-        "leaderboard-runs",
-        ["method", "market", "seed", "accuracy (%)", "spend", "client passes", "folder"],
-        [
-            [*case, run.settings.seed, run.accuracy, run.spend, run.client_passes, run.folder.name]
-            for case, runs in results.items()
-            for run in runs
-        ],
-    )
-    with plan.study.plot("leaderboard", 11, 7.5) as drawing:
-        for axes, market in zip(drawing.subplots(2, 3, sharey=True).flat, MARKETS, strict=True):
-            _draw(axes, {name: accuracy[name, market] for name in reversed(ranked)})
-            axes.set(title=f"{plan.main_dataset}, {market}", xlabel="Accuracy (%)")
+        spend, compute = np.mean([_costs(results, name, market) for market in titles], axis=0)
+        cells = [spread(accuracy[name, market]) for market in titles]
+        rows.append([name, *cells, f"{spend:.0f}", f"{compute:.2f}"])
+    study.write_table("leaderboard", ["method", *titles, "spend", "client compute"], rows)
+    rows = [[name, *(spread(at_equal_spend[name, m]) for m in titles)] for name in ranked]
+    study.write_table("leaderboard-equal-spend", ["method", *titles], rows)
+    header = ["method", "market", "seed", "accuracy (%)", "spend", "client passes", "folder"]
+    each = [
+        [*case, r.settings.seed, r.accuracy, r.spend, r.client_passes, r.folder.name, within]
+        for case, runs in results.items()
+        for r, within in zip(runs, at_equal_spend[case], strict=True)
+    ]
+    study.write_csv("leaderboard-runs", [*header, "accuracy at equal spend (%)"], each)
+    lines = math.ceil(len(titles) / 3)
+    with study.plot("leaderboard", 11, 3.9 * lines) as drawing:
+        panels = list(drawing.subplots(lines, 3, sharey=True).flat)
+        for market in titles:
+            _check_room(accuracy, market)
+            _draw(panels.pop(0), market, {name: accuracy[name, market] for name in ranked[::-1]})
+        for unused in panels:
+            unused.remove()
 
 
-def _settings(plan: Plan, method: str, market: str) -> dict[str, Any]:
-    if market in POSTER_NOISES:
-        case = plan.poster_case(plan.main_dataset, method, market)
-    else:
-        case = plan.case("fpin", plan.main_dataset, method)
-        case |= {"noise-min": 0.5} if market == HALF_WRONG else {"partition": market}
-    if method in THRIFTY:
-        case["winners"] = max(Settings.parse(case).winners // THRIFTY[method], 1)
-    return case | METHODS[method]
+def _at_equal_spend(results: Results, method: str, market: str) -> list[float]:
+    """By the time that it had spent what the yardstick does in all, with the same seed."""
+    pairs = zip(results[method, market], results[YARDSTICK, market], strict=True)
+    return [run.accuracy_within(yardstick.spend) for run, yardstick in pairs]
 
 
 def _costs(results: Results, method: str, market: str) -> tuple[float, float]:
@@ -87,10 +82,18 @@ def _costs(results: Results, method: str, market: str) -> tuple[float, float]:
     return float(np.mean([run.spend for run in results[method, market]])), passes[0] / passes[1]
 
 
-def _draw(axes: Axes, accuracy: Mapping[str, Sequence[float]]) -> None:
+def _check_room(accuracy: Figures, market: str) -> None:
+    best = max(float(np.mean(accuracy[name, market])) for name in REFERENCES)
+    if (room := best - np.mean(accuracy[YARDSTICK, market])) < LEAST_ROOM:
+        notice = "%s cannot rank methods: knowing the truth gains only %.1f points there."
+        log(WARNING, notice, market, room)
+
+
+def _draw(axes: Axes, market: str, accuracy: Mapping[str, Sequence[float]]) -> None:
     """A small dot for each seed, and a large one for their mean."""
     for place, (name, values) in enumerate(accuracy.items()):
-        colour = BLUE if name.startswith(OURS) else GREY
+        colour = BLUE if name == OURS else ORANGE if name in REFERENCES else GREY
         axes.plot(values, [place] * len(values), ".-", color=colour, alpha=0.5, lw=1)
         axes.plot(np.mean(values), place, "o", color=colour)
     axes.set_yticks(range(len(accuracy)), list(accuracy))
+    axes.set(title=market, xlabel="Accuracy (%)")

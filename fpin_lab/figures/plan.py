@@ -11,16 +11,32 @@ PARTITIONS = ("iid", "dirichlet")
 POSTER_NOISES = ("hybrid", "label", "image")
 WINNERS = {"laptop": (2, 4, 8), "paper": (4, 8, 12, 16)}  # where a figure varies them
 
+DINO = {"encoder": "facebook/dinov2-small", "image-size": 98}
+
 _LAPTOP = {"rounds": 40, "samples-per-client": 128, "local-epochs": 2, "evaluate-every": 8}
 _FPIN_PAPER = {"rounds": 150, "local-epochs": 5, "lr-decay": 0.99, "evaluate-every": 5}
 _POSTER = {"clients": 100, "winners": 20, "rounds": 500, "batch-size": 32, "lr-decay": 1}
+_BOARD, _LONG = {"evaluate-every": 2}, {"rounds": 300, "lr-decay": 0.997, "evaluate-every": 10}
+_FEW = {"samples-per-client": 100}  # with more, a head shrugs off any noise that is not shared
 SCALES: dict[str, dict[str, dict[str, Any]]] = {
     "laptop": {
         "fpin": _LAPTOP,
         "poster": _LAPTOP,
+        "pretrained": {**DINO, **_FPIN_PAPER, **_POSTER, "rounds": 30},
         "plus": {**_LAPTOP, "samples-per-client": 400, "evaluate-every": 4},
+        "board": _BOARD,
+        "pictures": {**DINO, **_BOARD, **_FEW},
+        "scratch": {**_LAPTOP, "rounds": 30, "evaluate-every": 6, "learning-rate": 0.03},
     },
-    "paper": {"fpin": _FPIN_PAPER, "poster": {**_FPIN_PAPER, **_POSTER}, "plus": _FPIN_PAPER},
+    "paper": {
+        "fpin": _FPIN_PAPER,
+        "poster": {**_FPIN_PAPER, **_POSTER},
+        "pretrained": {**DINO, **_FPIN_PAPER, **_POSTER},
+        "plus": _FPIN_PAPER,
+        "board": _LONG,
+        "pictures": {**DINO, **_LONG, **_FEW},
+        "scratch": _FPIN_PAPER,
+    },
 }
 
 
@@ -34,14 +50,17 @@ class Plan:
     def case(self, setting: str, dataset: str, policy: str, **values: Any) -> dict[str, Any]:
         """The scale's settings, then the user's, then what the figure varies."""
         base = SCALES[self.scale][setting]
-        if self.scale == "laptop" and dataset == "mnist":  # it is easy, and needs less
-            base = {**base, "samples-per-client": base["samples-per-client"] // 2}
+        if self.scale == "laptop" and dataset == "mnist" and "samples-per-client" in base:
+            base = {**base, "samples-per-client": base["samples-per-client"] // 2}  # it is easy
         return {**base, **self.changes, "dataset": dataset, "policy": policy, **values}
 
-    def poster_case(self, dataset: str, policy: str, noise: str) -> dict[str, Any]:
+    def poster_case(
+        self, dataset: str, policy: str, noise: str, setting: str = ""
+    ) -> dict[str, Any]:
         """Fashion-MNIST stands in for the poster's CIFAR-100, unless the user names another."""
         outside = "fashion-mnist" if dataset in ("mnist", "cifar10") else ""
-        case = self.case("poster", dataset, policy, noise=noise, partition="dirichlet")
+        setting = setting or ("pretrained" if dataset == "cifar10" else "poster")
+        case = self.case(setting, dataset, policy, noise=noise, partition="dirichlet")
         return {"outside-data": outside, **case}
 
     @property

@@ -11,12 +11,13 @@ from fpin_lab.studies.result import Result, spread
 from strategies.policies.fedtrans import FedTrans
 
 POLICIES = ("fedavg", "fedtrans")
+CLEANEST = "fedavg, with the clean clients alone"
 
 
 def poster(plan: Plan) -> None:
     """Accuracy with 30% of the clients noisy."""
-    results, rows = _runs(plan, POSTER_NOISES), []
-    for dataset, policy in product(plan.datasets, POLICIES):
+    results, rows = _runs(plan, POSTER_NOISES, (*POLICIES, CLEANEST)), []
+    for dataset, policy in product(plan.datasets, (*POLICIES, CLEANEST)):
         cells = [
             spread(run.accuracy for run in results[dataset, policy, noise])
             for noise in POSTER_NOISES
@@ -29,7 +30,7 @@ def poster(plan: Plan) -> None:
 
 def overhead(plan: Plan) -> None:
     """The discriminator's steps, and the time of a whole round, as training goes on."""
-    results, rows = _runs(plan, POSTER_NOISES[:1]), []
+    results, rows = _runs(plan, POSTER_NOISES[:1], POLICIES), []
     with plan.study.plot("overhead", 11, 3.4 * len(plan.datasets)) as drawing:
         grid = drawing.subplots(len(plan.datasets), 2, squeeze=False)
         for dataset, (left, right) in zip(plan.datasets, grid, strict=True):
@@ -53,9 +54,14 @@ def overhead(plan: Plan) -> None:
     plan.study.write_table("overhead", header, rows)
 
 
-def _runs(plan: Plan, noises: Sequence[str]) -> dict[tuple[str, str, str], list[Result]]:
-    cases = product(plan.datasets, POLICIES, noises)
-    return plan.study.run({case: plan.poster_case(*case) for case in cases})
+def _runs(
+    plan: Plan, noises: Sequence[str], rows: Sequence[str]
+) -> dict[tuple[str, str, str], list[Result]]:
+    """All set the auxiliary samples aside, so that they share one test set."""
+    own = {CLEANEST: {"policy": "fedavg", "reference": "cleanest"}}
+    aside = {"validation-samples": FedTrans.validation_samples}
+    cases = product(plan.datasets, rows, noises)
+    return plan.study.run({c: aside | plan.poster_case(*c) | own.get(c[1], {}) for c in cases})
 
 
 def _left_out(runs: Sequence[Result]) -> list[str]:

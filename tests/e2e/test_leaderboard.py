@@ -4,30 +4,55 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.report.summary import read_truth
-from fpin_lab.figures.leaderboard import MARKETS
+from fpin.config.settings import Settings
+from fpin.config.settings_file import read_toml
+from fpin_lab.figures.markets import markets_of
+from fpin_lab.figures.plan import Plan
 from strategies.policies import POLICIES
 
-from support import flags
+from support import flags, write
+
+MARKETS = ["digits, symmetric", "digits, pair", "digits, symmetric, hostile"]
 
 
 def rows(name):
-    return list(csv.DictReader(Path("board", name).read_text().splitlines()))
+    return list(csv.DictReader(Path("board", f"{name}.csv").read_text().splitlines()))
 
 
-def test_the_leaderboard_ranks_every_policy_over_every_market(fpin):
-    options = flags(evaluate_every=4, winners=4)  # so that a half and a quarter of them differ
-    fpin("reproduce", "leaderboard", *options, "--datasets=digits", "--seeds=0", "--out=board")
-    board, runs = (
-        {row["method"]: row for row in rows("leaderboard.csv")},
-        rows("leaderboard-runs.csv"),
-    )
-    assert set(POLICIES) < set(board)
-    assert len({run["folder"] for run in runs}) == len(board) * len(MARKETS)
+def test_the_leaderboard_tunes_and_ranks_every_policy_over_every_market(fpin):
+    options = flags(evaluate_every=2, model="linear")
+    fpin("reproduce", "leaderboard", *options, "--datasets=digits", "--seeds=100", "--out=board")
+    board = {row["method"]: row for row in rows("leaderboard")}
+    assert {*POLICIES, "noise-free labels", "the cleanest half"} < set(board)
     means = [np.mean([float(row[market]) for market in MARKETS]) for row in board.values()]
     assert means == pytest.approx(sorted(means, reverse=True), abs=0.1)
     assert board["fedavg"]["client compute"] == "1.00"
-    assert float(board["rhfl"]["client compute"]) > 1.5
-    half = next(run["folder"] for run in runs if run["market"] == "half wrong")
-    assert min(each["noise"] for each in read_truth(Path("board/runs", half)).values()) >= 0.5
+    equal = {row["method"]: row for row in rows("leaderboard-equal-spend")}
+    assert all(equal["fedavg"][market] == board["fedavg"][market] for market in MARKETS)
     assert Path("board/leaderboard.png").stat().st_size > 10_000
+
+    tuning = rows("leaderboard-tuning")
+    assert {row["seed"] for row in tuning} == {"101"}
+    for run in rows("leaderboard-runs"):
+        trials = [row for row in tuning if row["method"] == run["method"]]
+        [best] = [row for row in trials if row["chosen"] == "yes"]
+        assert len({row["settings"] for row in trials}) == 3
+        assert float(best["accuracy (%)"]) == max(float(row["accuracy (%)"]) for row in trials)
+        used = Settings.parse(read_toml(Path("board/runs", run["folder"], "settings.toml")))
+        assert used == used.changed(dict(pair.split("=") for pair in best["settings"].split()))
+        hostile = run["market"] == MARKETS[2] and not used.reference
+        assert (used.behaviour == "attack") == hostile
+
+
+def test_a_market_whose_data_is_missing_is_left_out_aloud(caplog):
+    def titles():
+        plan = Plan(None, "laptop", ["cifar10"], {"data-dir": "data"})
+        return {market.title for market in markets_of(plan)}
+
+    fewer = titles()
+    assert "Banking77 is left out" in caplog.text
+    assert "Human labels are left out" in caplog.text
+    for folder in ("banking77", "cifar10/train/airplane"):
+        Path("data", folder).mkdir(parents=True)
+    write("data/cifar10/cifar10n.csv", "file,clean,worst", [])
+    assert {"Banking77, pair", "CIFAR-10, human, hostile"} < titles() - fewer

@@ -1,0 +1,68 @@
+"""The leaderboard's methods, and the same small tuning for each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from fpin.config.settings import Settings
+from fpin_lab.figures.markets import Market, Values
+from fpin_lab.studies.study import Study
+from strategies.policies import POLICIES
+from strategies.policies.robust_fl import RobustFl
+
+OURS, YARDSTICK = "fpin-appraised", "fedavg"
+REFERENCES = {"noise-free labels": "noise-free", "the cleanest half": "cleanest"}
+FINE_TUNED = (YARDSTICK, "fedcorr", "fpin-plus")
+TUNING_SEED = 100
+FACTORS = (0.3, 1, 3)  # of a market's learning rate
+_OWN_TRIALS: dict[str, Values] = {
+    "robust-fl": {"policy": f"{__name__}:EarlyPseudoLabels"},
+    OURS: {"patience": 0},
+}
+
+
+class EarlyPseudoLabels(RobustFl):
+    """Its source warms up for a tenth of a far longer run."""
+
+    warm_up = 0.1
+
+
+def methods() -> dict[str, Values]:
+    """Fine-tuning gives a use for the server's clean samples to a method that has none."""
+    found: dict[str, Values] = {name: {"policy": name} for name in POLICIES}
+    found |= {f"{name}, fine-tuned": found[name] | {"fine-tune-epochs": 1} for name in FINE_TUNED}
+    return found | {name: found[YARDSTICK] | {"reference": k} for name, k in REFERENCES.items()}
+
+
+def trials(method: Values, market: Market) -> list[Values]:
+    """Three for each method. One with a setting of its own tries that, in place of the slowest."""
+    rate = Settings.parse(market.values).learning_rate
+    found = [method | {"learning-rate": round(factor * rate, 9)} for factor in FACTORS]
+    if own := _OWN_TRIALS.get(method["policy"]):
+        found[0] = found[1] | own
+    return found
+
+
+def tune(study: Study, markets: Sequence[Market]) -> dict[tuple[str, str], Values]:
+    """Each method's best trial, by group and method, on a seed that is not reported."""
+    seed = next(each for each in range(TUNING_SEED, 10**9) if each not in study.seeds)
+    firsts = {market.group: market for market in reversed(markets)}
+    tried = {
+        (group, name, place): trial
+        for (group, market), (name, method) in product(sorted(firsts.items()), methods().items())
+        for place, trial in enumerate(trials(method, market))
+    }
+    cases = {key: firsts[key[0]].settings() | trial for key, trial in tried.items()}
+    accuracy = {key: run.accuracy for key, [run] in replace(study, seeds=[seed]).run(cases).items()}
+    best = {key[:2]: key for key in sorted(accuracy, key=accuracy.__getitem__)}
+    rows = [
+        [*key[:2], _written(trial), seed, accuracy[key], "yes" if best[key[:2]] == key else "no"]
+        for key, trial in tried.items()
+    ]
+    header = ["data", "method", "settings", "seed", "accuracy (%)", "chosen"]
+    study.write_csv("leaderboard-tuning", header, rows)
+    return {pair: tried[key] for pair, key in best.items()}
+
+
+def _written(values: Values) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
