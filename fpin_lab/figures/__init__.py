@@ -11,6 +11,7 @@ FIGURES = {
     "fig8": "prices:fig8",
     "regret": "selection:regret_figure",
     "variations": "selection:variations",
+    "readings": "readings:readings",
     "poster": "poster:poster",
     "overhead": "poster:overhead",
     "plus": "plus:plus",

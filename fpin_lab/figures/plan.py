@@ -21,6 +21,7 @@ _FEW = {"samples-per-client": 100}  # with more, a head shrugs off any noise tha
 SCALES: dict[str, dict[str, dict[str, Any]]] = {
     "laptop": {
         "fpin": _LAPTOP,
+        "readings": {**_FPIN_PAPER, "rounds": 30},
         "poster": _LAPTOP,
         "pretrained": {**DINO, **_FPIN_PAPER, **_POSTER, "rounds": 30},
         "plus": {**_LAPTOP, "samples-per-client": 400, "evaluate-every": 4},
@@ -30,6 +31,7 @@ SCALES: dict[str, dict[str, dict[str, Any]]] = {
     },
     "paper": {
         "fpin": _FPIN_PAPER,
+        "readings": _FPIN_PAPER,
         "poster": {**_FPIN_PAPER, **_POSTER},
         "pretrained": {**DINO, **_FPIN_PAPER, **_POSTER},
         "plus": _FPIN_PAPER,

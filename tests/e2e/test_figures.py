@@ -1,0 +1,39 @@
+import csv
+from pathlib import Path
+
+from fpin_lab.figures import FIGURES
+
+from support import flags
+
+
+def rows(name):
+    return list(csv.DictReader(Path("figures", f"{name}.csv").read_text().splitlines()))
+
+
+def draw(fpin, *names, **changes):
+    fpin("reproduce", *names, *flags(**changes), "--datasets=digits", "--seeds=0", "--out=figures")
+
+
+def test_each_of_the_papers_figures_is_drawn(fpin):
+    names = sorted(FIGURES.keys() - {"table1", "readings", "plus", "leaderboard"})
+    draw(fpin, *names, clients=10, evaluate_every=2, model="linear")
+    for name in names:
+        assert rows(name), name
+    drawn = {plot.stem for plot in Path("figures").glob("*.png")}
+    assert set(names) - drawn == {"variations", "poster"}
+
+
+def test_the_readings_differ_in_what_they_name(fpin):
+    draw(fpin, "readings", rounds=10, evaluate_every=2, model="linear")
+    table = {(row["momentum"], row["reading"]): row for row in rows("readings")}
+
+    def figure(reading, column, momentum="0.9"):
+        return float(table[momentum, reading][column].lstrip("'"))
+
+    assert figure("fedavg", "accuracy (%)") != figure("fedavg", "accuracy (%)", momentum="0")
+    noise, share = "winners' noise (%)", "favourites' share (%)"
+    assert figure("the cleanest half", noise) < figure("fedavg", noise)
+    assert figure("fpin, both", share) > figure("fpin, equal costs", share)
+    assert figure("fpin", "wins by cost") < -0.8
+    assert table["0.9", "fpin, equal costs"]["wins by cost"].lstrip("'") == "-"
+    assert Path("figures/readings.png").stat().st_size > 10_000
