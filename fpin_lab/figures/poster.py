@@ -12,10 +12,11 @@ from strategies.policies.fedtrans import FedTrans
 
 POLICIES = ("fedavg", "fedtrans")
 CLEANEST = "fedavg, with the clean clients alone"
+_LEFT_OUT = ("noisy models left out (%)", "clean ones (%)")
 
 
 def poster(plan: Plan) -> None:
-    """Accuracy with 30% of the clients noisy."""
+    """Accuracy with 30% of the clients noisy, and whose models FedTrans leaves out."""
     results, rows = _runs(plan, POSTER_NOISES, (*POLICIES, CLEANEST)), []
     for dataset, policy in product(plan.datasets, (*POLICIES, CLEANEST)):
         cells = [
@@ -24,8 +25,12 @@ def poster(plan: Plan) -> None:
         ]
         runs = [run for noise in POSTER_NOISES for run in results[dataset, policy, noise]]
         rows.append([dataset, policy, *cells, *_left_out(runs)])
-    header = ["dataset", "policy", *POSTER_NOISES, "noisy models left out (%)", "clean ones (%)"]
-    plan.study.write_table("poster", header, rows)
+    plan.study.write_table("poster", ["dataset", "policy", *POSTER_NOISES, *_LEFT_OUT], rows)
+    rows = [
+        [dataset, noise, *_left_out(results[dataset, "fedtrans", noise])]
+        for dataset, noise in product(plan.datasets, POSTER_NOISES)
+    ]
+    plan.study.write_table("poster-left-out", ["dataset", "noise", *_LEFT_OUT], rows)
 
 
 def overhead(plan: Plan) -> None:
