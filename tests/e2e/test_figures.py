@@ -1,9 +1,13 @@
 import csv
 from pathlib import Path
 
+from fpin.config.settings import Settings
+from fpin.config.settings_file import read_values
 from fpin_lab.figures import FIGURES
+from fpin_lab.figures.plan import Plan
+from fpin_lab.figures.readings import READINGS
 
-from support import flags
+from support import PROJECT, flags
 
 
 def rows(name):
@@ -37,3 +41,9 @@ def test_the_readings_differ_in_what_they_name(fpin):
     assert figure("fpin", "wins by cost") < -0.8
     assert table["0.9", "fpin, equal costs"]["wins by cost"].lstrip("'") == "-"
     assert Path("figures/readings.png").stat().st_size > 10_000
+
+
+def test_the_preset_is_the_reading_that_was_measured():
+    case = Plan(None, "laptop", ["cifar10"], {}).case("readings", "cifar10", "fpin", momentum=0.9)
+    preset = read_values(PROJECT / "examples/fpin-greedy.toml")
+    assert Settings.parse(preset) == Settings.parse(case | READINGS["fpin, both"])
