@@ -1,5 +1,6 @@
 """Small runs and small data sets that many tests need."""
 
+import csv
 import gzip
 import sqlite3
 from contextlib import closing
@@ -37,6 +38,10 @@ def flags(**changes):
 def run(out="run", resume=False, on_round=lambda _: None, **changes):
     run_locally(small(**changes), Path(out), resume=resume, report=False, on_round=on_round)
     return summary_of(Path(out))
+
+
+def csv_rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 def ledger(out="run"):

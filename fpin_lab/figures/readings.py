@@ -1,19 +1,17 @@
 """FPIN under each reading of what its paper leaves unsaid, at the paper's data and epochs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
-import numpy as np
-
-from fpin.base.money import UNIT
 from fpin_lab.figures.plan import Plan
 from fpin_lab.studies.curves import draw_curves, one_legend
 from fpin_lab.studies.result import Result, spread
 from mechanism.ranks import rank_correlation
 
 MOMENTA = (0.9, 0)
+FIRST_AUCTION = 2  # FPIN tries everyone in round 1
 _EQUAL_COSTS, _GREEDY = {"cost-min": 3, "cost-max": 3}, {"exploration": 0.01}
 READINGS: dict[str, dict[str, Any]] = {
     "fedavg": {"policy": "fedavg"},
@@ -53,12 +51,7 @@ def readings(plan: Plan) -> None:
 
 
 def _wins(run: Result) -> Counter[str]:
-    """From round 2, as FPIN tries everyone in the first."""
-    return Counter(payment.account for payment in run.payments if payment.round > 1)
-
-
-def _winners_noise(run: Result) -> float:
-    return 100 * float(np.mean([run.truth[each]["noise"] for each in _wins(run).elements()]))
+    return Counter(payment.account for payment in run.payments if payment.round >= FIRST_AUCTION)
 
 
 def _favourites_share(run: Result) -> float:
@@ -82,16 +75,14 @@ def _wins_by_cost(run: Result) -> float:
 
 
 def _profit(run: Result) -> float:
-    profits: dict[str, float] = defaultdict(float)
-    for payment in run.payments:
-        profits[payment.account] += payment.amount / UNIT - run.truth[payment.account]["cost"]
-    return _against(run, "noise", profits)
+    winners = [client.account for client in run.summary.clients if client.times_selected]
+    return _against(run, "noise", {account: run.profit(account) for account in winners})
 
 
 _PERCENTAGES: dict[str, Callable[[Result], float]] = {
     "accuracy (%)": lambda run: run.accuracy,
     "best (%)": lambda run: 100 * max(entry.accuracy or 0 for entry in run.scored),
-    "winners' noise (%)": _winners_noise,
+    "winners' noise (%)": lambda run: run.winners_noise(FIRST_AUCTION),
     "favourites' share (%)": _favourites_share,
 }
 _CORRELATIONS: dict[str, Callable[[Result], float]] = {

@@ -118,7 +118,7 @@ def variations(plan: Plan) -> None:
             spread(run.accuracy for run in runs),
             spread((run.spend for run in runs), 0),
             spread((run.summary.correlation("noise_score") for run in runs), 2),
-            spread(map(_winners_noise, runs)),
+            spread(run.winners_noise() for run in runs),
         ]
         for (partition, policy, weight), runs in results.items()
     ]
@@ -126,7 +126,3 @@ def variations(plan: Plan) -> None:
     plan.study.write_table(
         "variations", [*header, "score-noise correlation", "winners' noise (%)"], rows
     )
-
-
-def _winners_noise(run: Result) -> float:
-    return 100 * float(np.mean([run.truth[payment.account]["noise"] for payment in run.payments]))

@@ -76,6 +76,11 @@ class Result:
         own = [c for c in self.summary.clients if self.truth[c.account]["owner"] == owner]
         return sum(each.paid - float(self.truth[each.account]["expenses"]) for each in own)
 
+    def winners_noise(self, first_round: int = 1) -> float:
+        """The mean over awards of the winner's true noise, in percent."""
+        winners = [payment.account for payment in self.payments if payment.round >= first_round]
+        return 100 * float(np.mean([self.truth[account]["noise"] for account in winners]))
+
     def seconds(self) -> dict[int, float]:
         rows = (line.split(",") for line in (self.folder / SECONDS).read_text().split())
         return {int(round): float(seconds) for round, seconds in rows}

@@ -1,4 +1,3 @@
-import csv
 from pathlib import Path
 
 from fpin.config.settings import Settings
@@ -7,11 +6,11 @@ from fpin_lab.figures import FIGURES
 from fpin_lab.figures.plan import Plan
 from fpin_lab.figures.readings import READINGS
 
-from support import PROJECT, flags
+from support import PROJECT, csv_rows, flags
 
 
 def rows(name):
-    return list(csv.DictReader(Path("figures", f"{name}.csv").read_text().splitlines()))
+    return csv_rows(f"figures/{name}.csv")
 
 
 def draw(fpin, *names, **changes):

@@ -1,4 +1,3 @@
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,13 @@ from fpin_lab.figures.markets import markets_of
 from fpin_lab.figures.plan import Plan
 from strategies.policies import POLICIES
 
-from support import flags, write
+from support import csv_rows, flags, write
 
 MARKETS = ["digits, symmetric", "digits, pair", "digits, symmetric, hostile"]
 
 
 def rows(name):
-    return list(csv.DictReader(Path("board", f"{name}.csv").read_text().splitlines()))
+    return csv_rows(f"board/{name}.csv")
 
 
 def test_the_leaderboard_tunes_and_ranks_every_policy_over_every_market(fpin):

@@ -1,4 +1,3 @@
-import csv
 import shutil
 import sys
 from pathlib import Path
@@ -12,11 +11,7 @@ from fpin.ledger.run_folder import SUMMARY
 from fpin_lab.studies import study
 from fpin_lab.studies.study import Study
 
-from support import PROJECT, books, flags, run, small, write_mnist
-
-
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
+from support import PROJECT, books, csv_rows, flags, run, small, write_mnist
 
 
 def test_a_comparison_skips_finished_runs_and_goes_on_with_unfinished_ones(fpin):
@@ -35,8 +30,8 @@ def test_a_comparison_skips_finished_runs_and_goes_on_with_unfinished_ones(fpin)
         "c",
     ]
     fpin(*command)
-    table, listed = Path("c/compare.csv").read_text(), rows("c/runs.csv")
-    assert (len(listed), len(rows("c/compare.csv"))) == (8, 4)
+    table, listed = Path("c/compare.csv").read_text(), csv_rows("c/runs.csv")
+    assert (len(listed), len(csv_rows("c/compare.csv"))) == (8, 4)
     assert Path("c/compare.png").stat().st_size > 10_000
     broken, *finished = (Path("c", row["folder"]) for row in listed)
     whole, stamps = books(broken), [(folder / SUMMARY).stat().st_mtime_ns for folder in finished]
@@ -132,7 +127,7 @@ def test_the_audit_finds_overbidding_to_pay_under_fpin_and_not_under_fpin_plus(f
         fpin("audit", "--behaviour", "markup=1.2", "free-ride", *options)
         gains[policy] = [
             float(row["one round"]) - float(row["profit if honest"])
-            for row in rows(f"{policy}/audit.csv")[1:]
+            for row in csv_rows(f"{policy}/audit.csv")[1:]
         ]
         assert Path(policy, "audit.png").exists()
     assert min(gains["fpin"]) > 0 >= max(gains["fpin-plus"])
