@@ -66,7 +66,7 @@ def _compare(command: ArgumentParser) -> None:
 def _reproduce(command: ArgumentParser) -> None:
     figures = f"any of {', '.join(FIGURES)}; all by default"
     command.add_argument("figures", nargs="*", metavar="FIGURE", help=figures)
-    command.add_argument("--scale", choices=["laptop", "paper"], default="laptop")
+    command.add_argument("--scale", choices=["laptop", "greedy", "paper"], default="laptop")
     datasets = "default: mnist cifar10"
     command.add_argument("--datasets", nargs="+", metavar="NAME", help=datasets)
     _set(command, "change a setting in every run, such as data-dir")

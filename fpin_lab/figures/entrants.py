@@ -12,7 +12,8 @@ from strategies.policies.robust_fl import RobustFl
 
 OURS, YARDSTICK = "fpin-appraised", "fedavg"
 REFERENCES = {"noise-free labels": "noise-free", "the cleanest half": "cleanest"}
-FINE_TUNED = (YARDSTICK, "fedcorr", "fpin-plus")
+# Epochs a round. They add up over a run, except under ours, which tunes a copy of its model.
+FINE_TUNED = {YARDSTICK: 1, "fedcorr": 1, "fpin-plus": 1, OURS: 5}
 TUNING_SEED = 100
 FACTORS = (0.3, 1, 3)  # of a market's learning rate
 _OWN_TRIALS: dict[str, Values] = {
@@ -28,9 +29,10 @@ class EarlyPseudoLabels(RobustFl):
 
 
 def methods() -> dict[str, Values]:
-    """Fine-tuning gives a use for the server's clean samples to a method that has none."""
+    """Fine-tuning lets a method learn from the server's clean samples."""
     found: dict[str, Values] = {name: {"policy": name} for name in POLICIES}
-    found |= {f"{name}, fine-tuned": found[name] | {"fine-tune-epochs": 1} for name in FINE_TUNED}
+    for name, epochs in FINE_TUNED.items():
+        found[f"{name}, fine-tuned"] = found[name] | {"fine-tune-epochs": epochs}
     return found | {name: found[YARDSTICK] | {"reference": k} for name, k in REFERENCES.items()}
 
 

@@ -92,7 +92,7 @@ def _check_room(accuracy: Figures, market: str) -> None:
 def _draw(axes: Axes, market: str, accuracy: Mapping[str, Sequence[float]]) -> None:
     """A small dot for each seed, and a large one for their mean."""
     for place, (name, values) in enumerate(accuracy.items()):
-        colour = BLUE if name == OURS else ORANGE if name in REFERENCES else GREY
+        colour = BLUE if name.startswith(OURS) else ORANGE if name in REFERENCES else GREY
         axes.plot(values, [place] * len(values), ".-", color=colour, alpha=0.5, lw=1)
         axes.plot(np.mean(values), place, "o", color=colour)
     axes.set_yticks(range(len(accuracy)), list(accuracy))

@@ -27,7 +27,8 @@ _CROWD = {
     "ignore-columns": "aggregate,label1,label2,label3",
     "noise": "given",
 }
-# A head on pictures needs more noise than either source has, before knowing the truth gains much.
+# A head needs more noise than either source has, before knowing the truth gains much.
+_NOISIER = {"noise-mean": 0.4}
 _HEAVY, _EVERYONE = {"noise-mean": 0.7, "partition": "dirichlet"}, {"noisy-share": 1}
 
 
@@ -67,8 +68,9 @@ def _banking77(plan: Plan) -> list[Market]:
     if not folder.is_dir():
         log(WARNING, "Banking77 is left out, as data-dir has no folder called banking77.")
         return []
-    markets = _under("Banking77", _QUESTIONS | plan.case("board", str(folder), "fedavg"))
-    return [*markets, replace(markets[0], hostile=True)]
+    group, values = "Banking77", _QUESTIONS | plan.case("board", str(folder), "fedavg")
+    symmetric = Market(group, "symmetric", _NOISIER | values)
+    return [symmetric, _under(group, values)[1], replace(symmetric, hostile=True)]
 
 
 def _cifar10(plan: Plan) -> list[Market]:

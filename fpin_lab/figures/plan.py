@@ -1,4 +1,4 @@
-"""The settings of the published experiments, at either scale."""
+"""The settings of the published experiments, at each scale."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from fpin_lab.studies.study import Study
 PAPER_POLICIES = ("fpin", "fedavg", "oort", "fncl", "clp", "mcp")
 PARTITIONS = ("iid", "dirichlet")
 POSTER_NOISES = ("hybrid", "label", "image")
-WINNERS = {"laptop": (2, 4, 8), "paper": (4, 8, 12, 16)}  # where a figure varies them
+WINNERS = {"laptop": (2, 4, 8), "greedy": (2, 4, 8), "paper": (4, 8, 12, 16)}  # where they vary
+EQUAL_COSTS, LITTLE_EXPLORATION = {"cost-min": 3, "cost-max": 3}, {"exploration": 0.01}
 
 DINO = {"encoder": "facebook/dinov2-small", "image-size": 98}
 
@@ -40,6 +41,9 @@ SCALES: dict[str, dict[str, dict[str, Any]]] = {
         "scratch": _FPIN_PAPER,
     },
 }
+# FPIN's figures at the paper's data and epochs, under the reading that suits it best.
+_GREEDY = {**_FPIN_PAPER, **EQUAL_COSTS, **LITTLE_EXPLORATION, "rounds": 15, "evaluate-every": 3}
+SCALES["greedy"] = SCALES["laptop"] | {"fpin": _GREEDY}
 
 
 @dataclass(frozen=True)

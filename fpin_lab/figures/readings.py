@@ -5,21 +5,20 @@ from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
-from fpin_lab.figures.plan import Plan
+from fpin_lab.figures.plan import EQUAL_COSTS, LITTLE_EXPLORATION, Plan
 from fpin_lab.studies.curves import draw_curves, one_legend
 from fpin_lab.studies.result import Result, spread
 from mechanism.ranks import rank_correlation
 
 MOMENTA = (0.9, 0)
 FIRST_AUCTION = 2  # FPIN tries everyone in round 1
-_EQUAL_COSTS, _GREEDY = {"cost-min": 3, "cost-max": 3}, {"exploration": 0.01}
 READINGS: dict[str, dict[str, Any]] = {
     "fedavg": {"policy": "fedavg"},
     "the cleanest half": {"policy": "fedavg", "reference": "cleanest"},
     "fpin": {},
-    "fpin, little exploration": _GREEDY,
-    "fpin, equal costs": _EQUAL_COSTS,
-    "fpin, both": _EQUAL_COSTS | _GREEDY,
+    "fpin, little exploration": LITTLE_EXPLORATION,
+    "fpin, equal costs": EQUAL_COSTS,
+    "fpin, both": EQUAL_COSTS | LITTLE_EXPLORATION,
 }
 
 

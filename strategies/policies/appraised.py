@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.base.errors import FpinError
 from fpin.learning.weights import Share, Weights
 from fpin.ledger.entries import APPRAISAL
 from mechanism import appraisal, mistakes
@@ -55,11 +54,6 @@ class FpinAppraised(WithMomentum):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        if self.settings.fine_tune_epochs:
-            raise FpinError(
-                "fpin-appraised judges models on the validation samples, so it cannot train on "
-                "them. Set fine-tune-epochs to 0."
-            )
         self.inspector = Inspector(setup)
         self.models.check_room()
 
@@ -90,7 +84,8 @@ class FpinAppraised(WithMomentum):
         return {"sharpness": np.array(self.state.sharpness), "mistaken_for": usual}
 
     def working_model(self, committed: Weights) -> Weights:
-        return self.models.get("working") or committed
+        """The committed model may have been fitted to the samples that judge."""
+        return self.models.get("working") or self.models.get("untrained") or committed
 
     def start_model_for(self, account: str) -> Weights | None:
         return None if account in self.state.appraisals else self.models.get("untrained")

@@ -36,6 +36,7 @@ class Awarded:
     call: CallForBids
     auction: Auction
     members: Mapping[str, Member]
+    committed: Weights
     start: Weights
     orders: Orders
     inbox: Inbox
@@ -53,7 +54,7 @@ def bid(server: Server, grid: Grid, round: int, committed: Weights) -> Awarded |
     notes = {award.account: policy.notes(round, award.account) for award in auction.awards}
     inbox = Inbox(server.folder.path / INBOX, round, notes, start, durable=roster.may_leave)
     orders = Orders(server, grid, round, start, inbox, members)
-    return Awarded(call_of(round, auction.bids), auction, members, start, orders, inbox)
+    return Awarded(call_of(round, auction.bids), auction, members, committed, start, orders, inbox)
 
 
 @dataclass(frozen=True)
@@ -140,10 +141,11 @@ def aggregate(server: Server, assessed: Assessed) -> Aggregated:
     ]
     if used:
         weights = policy.refine(start, weights, updates)
+    policy.learn(call, outcomes)
+    weights = policy.published_model(weights) if quorate else assessed.awarded.committed
     if quorate and policy.settings.fine_tune_epochs:
         weights = fine_tuned(weights, policy.setup, call.round)
-    policy.learn(call, outcomes)
-    return Aggregated(assessed, policy.published_model(weights), quorate, shares, outcomes)
+    return Aggregated(assessed, weights, quorate, shares, outcomes)
 
 
 def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from fpin.ledger.verify import first_difference
 from fpin.protocol.records import to_record, to_weights
 from fpin.report.summary import summary_of
 from strategies.policies import appraised_checks as checks
+from strategies.policies.appraised import FpinAppraised
 from strategies.policies.appraised_models import has_stalled
 
 from nodes import Node, deploy, on
@@ -208,6 +210,35 @@ def test_the_best_model_is_kept_when_later_ones_are_worse(monkeypatch):
     federate(nodes, rounds=3, on_round=lambda _: kept.append(read_model(ledger().model_file())))
     assert [len(ledger().payments(round)) for round in (2, 3)] == [2, 2]
     assert same(kept[0], read_model(Path("run/model.pt")))
+
+
+def test_fine_tuning_changes_the_operators_model_and_nothing_that_is_judged_or_paid():
+    plain, tuned = run("plain", **MARKET), run("tuned", **MARKET, fine_tune_epochs=5)
+    assert tuned.accuracy > plain.accuracy
+    for table in ("awards", "payments", "estimates"):
+        assert books("tuned")[table] == books("plain")[table]
+    assert ledger("tuned").measures() == ledger("plain").measures()
+
+
+def test_no_node_gets_a_fine_tuned_model_even_when_no_round_has_made_another():
+    sent = []
+    nodes = [Node(number) for number in range(2)]
+    nodes[0].tamper = on("train", lambda order, reply: sent.append(model_in(order)) or [reply])
+    with mock.patch.object(FpinAppraised, "weigh", return_value=[0, 0]):
+        federate(nodes, rounds=2, fine_tune_epochs=1)
+    assert same(*sent)
+    assert not same(sent[0], read_model(Path("run/model.pt")))
+
+
+def test_a_round_without_a_quorum_keeps_the_fine_tuned_model():
+    nodes, kept = [Node(number) for number in range(2)], []
+    nodes[0].tamper = forging(lambda own, sent: 0 * own[-1])
+
+    def keep(_):
+        kept.append(read_model(ledger().model_file()))
+
+    federate(nodes, rounds=2, quorum=2, fine_tune_epochs=1, on_round=keep)
+    assert same(*kept)
 
 
 def test_an_operator_hears_of_a_thin_validation_set_and_that_fpin_plus_trusts_its_nodes():
