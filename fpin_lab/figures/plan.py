@@ -28,7 +28,7 @@ SCALES: dict[str, dict[str, dict[str, Any]]] = {
         "plus": {**_LAPTOP, "samples-per-client": 400, "evaluate-every": 4},
         "board": _BOARD,
         "pictures": {**DINO, **_BOARD, **_FEW},
-        "scratch": {**_LAPTOP, "rounds": 30, "evaluate-every": 6, "learning-rate": 0.03},
+        "scratch": {**_LAPTOP, "rounds": 24, "evaluate-every": 6, "learning-rate": 0.03},
     },
     "paper": {
         "fpin": _FPIN_PAPER,
