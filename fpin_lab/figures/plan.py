@@ -19,7 +19,7 @@ _FPIN_PAPER = {"rounds": 150, "local-epochs": 5, "lr-decay": 0.99, "evaluate-eve
 _POSTER = {"clients": 100, "winners": 20, "rounds": 500, "batch-size": 32, "lr-decay": 1}
 _BOARD, _LONG = {"evaluate-every": 2}, {"rounds": 300, "lr-decay": 0.997, "evaluate-every": 10}
 _FEW = {"samples-per-client": 100}  # with more, a head shrugs off any noise that is not shared
-_HALF = {"clients": 20, "winners": 4, "rounds": 20}  # so that the leaderboard fits in an hour
+_HALF = {"clients": 20, "winners": 4, "rounds": 20}  # or the CNN takes most of the race's time
 SCALES: dict[str, dict[str, dict[str, Any]]] = {
     "laptop": {
         "fpin": _LAPTOP,
