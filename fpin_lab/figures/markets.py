@@ -53,14 +53,17 @@ def markets_of(plan: Plan) -> list[Market]:
     """Any data set but CIFAR-10 is raced alone, and with the run's own model."""
     dataset = plan.main_dataset
     if dataset != "cifar10":
-        own = _under(Path(dataset).name, plan.case("board", dataset, "fedavg"))
+        values = plan.case("board", dataset, "fedavg")
+        own = _symmetric_and_pair(Path(dataset).name, values, {})
         return [*own, replace(own[0], hostile=True)]
     scratch = Market("CNN", "symmetric", plan.case("scratch", dataset, "fedavg"))
     return [*_banking77(plan), *_cifar10(plan), scratch]
 
 
-def _under(group: str, values: Values) -> list[Market]:
-    return [Market(group, noise, values | {"noise": noise}) for noise in ("symmetric", "pair")]
+def _symmetric_and_pair(group: str, values: Values, harder: Values) -> list[Market]:
+    """Only the symmetric one is made `harder`."""
+    bases = {"symmetric": harder | values, "pair": values}
+    return [Market(group, noise, base | {"noise": noise}) for noise, base in bases.items()]
 
 
 def _banking77(plan: Plan) -> list[Market]:
@@ -68,14 +71,14 @@ def _banking77(plan: Plan) -> list[Market]:
     if not folder.is_dir():
         log(WARNING, "Banking77 is left out, as data-dir has no folder called banking77.")
         return []
-    group, values = "Banking77", _QUESTIONS | plan.case("board", str(folder), "fedavg")
-    symmetric = Market(group, "symmetric", _NOISIER | values)
-    return [symmetric, _under(group, values)[1], replace(symmetric, hostile=True)]
+    values = _QUESTIONS | plan.case("board", str(folder), "fedavg")
+    markets = _symmetric_and_pair("Banking77", values, _NOISIER)
+    return [*markets, replace(markets[0], hostile=True)]
 
 
 def _cifar10(plan: Plan) -> list[Market]:
     group, values = "CIFAR-10", plan.case("pictures", "cifar10", "fedavg")
-    markets = [Market(group, "symmetric", _HEAVY | values), _under(group, values)[1]]
+    markets = _symmetric_and_pair(group, values, _HEAVY)
     markets += [
         Market(group, noise, _EVERYONE | plan.poster_case("cifar10", "fedavg", noise, "pictures"))
         for noise in ("label", "hybrid")
