@@ -1,5 +1,7 @@
 """What a model's outputs say about a set of labels."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from mechanism.arrays import Floats, Indices
@@ -21,8 +23,13 @@ def losses(logits: Floats, labels: Indices) -> Floats:
 
 
 def best_sharpness(logits: Floats, labels: Indices) -> float:
-    """The factor for `logits` that gives the lowest loss."""
-    return float(min(_SHARPNESSES, key=lambda each: losses(each * logits, labels).mean()))
+    """The factor for `logits` that gives the lowest loss, which is convex in it."""
+
+    def stops_falling(place: int) -> bool:
+        here, after = (losses(each * logits, labels).mean() for each in _SHARPNESSES[place:][:2])
+        return bool(after >= here)
+
+    return float(_SHARPNESSES[bisect_left(range(len(_SHARPNESSES) - 1), True, key=stops_falling)])
 
 
 def sure_labels(logits: Floats, labels: Indices, confidence: float) -> Indices:

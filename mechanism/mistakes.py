@@ -28,14 +28,15 @@ def probable_classes(chances: Floats, labels: Indices, usual_mistakes: Indices) 
     count, classes = chances.shape
     right = np.eye(classes, dtype=bool)[labels]
     kinds = np.array([right, usual_mistakes == labels[:, None], ~right / (classes - 1)])
-    expected, chances = chances.mean(axis=0), chances + 1e-12
+    expected, ways = chances.mean(axis=0), kinds * (chances + 1e-12)
     shares, mix = np.array([0.7, 0.1, 0.2]), np.ones(classes)
     for _ in range(_STEPS):
-        joint = shares[:, None, None] * kinds * (chances * mix)
-        joint /= joint.sum(axis=(0, 2), keepdims=True)
-        shares = (joint.sum(axis=(1, 2)) + np.array([1, 0.1, 0.1])) / (count + 1.2)
-        mix = (joint.sum(axis=(0, 1)) + 2) / (count * expected + 2)
-    return np.asarray(joint.sum(axis=0)) if shares[1] > max(shares[2] / 2, 0.05) else None
+        by_kind = shares[:, None] * (ways @ mix)
+        totals = by_kind.sum(axis=0)
+        by_class = np.tensordot(shares, ways, 1) * mix / totals[:, None]
+        shares = (by_kind @ (1 / totals) + np.array([1, 0.1, 0.1])) / (count + 1.2)
+        mix = (by_class.sum(axis=0) + 2) / (count * expected + 2)
+    return np.asarray(by_class) if shares[1] > max(shares[2] / 2, 0.05) else None
 
 
 def remap(logits: Floats, labels: Indices) -> tuple[Floats, float] | None:

@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 from fpin.learning.noise_rate import fit_noise
 from fpin.learning.suspects import rank_suspects
 from mechanism import bandit_scores, flag_noisy, noise_scores, quality, regret, utilities
+from mechanism.labels import best_sharpness, losses
 from mechanism.ranks import rank_correlation
 
 
@@ -50,6 +51,14 @@ def noisy_client(rate, timidity=1.0, classes=range(10)):
 def test_the_noise_rate_is_found_despite_a_timid_model_or_skewed_classes(rate, timidity, classes):
     logits, labels, _ = noisy_client(rate, timidity, classes)
     assert fit_noise(logits, labels).rate == pytest.approx(rate, abs=0.07)
+
+
+@pytest.mark.parametrize("rate", [0, 0.5, 0.9])
+@pytest.mark.parametrize("timidity", [-1, 1e-4, 0.1, 1, 100])
+def test_no_sharpness_in_range_gives_a_lower_loss_than_the_best(rate, timidity):
+    logits, labels, _ = noisy_client(rate, timidity)
+    least = min(losses(each * logits, labels).mean() for each in np.geomspace(1 / 16, 64, 61))
+    assert losses(best_sharpness(logits, labels) * logits, labels).mean() == least
 
 
 def test_repaired_labels_beat_both_the_stored_ones_and_the_model():
