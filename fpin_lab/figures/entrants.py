@@ -15,10 +15,11 @@ REFERENCES = {"noise-free labels": "noise-free", "the cleanest half": "cleanest"
 # Epochs a round. They add up over a run, except under ours, which tunes a copy of its model.
 FINE_TUNED = {YARDSTICK: 1, "fedcorr": 1, "fpin-plus": 1, OURS: 5}
 TUNING_SEED = 100
-FACTORS = (0.3, 1, 3)  # of a market's learning rate
-_OWN_TRIALS: dict[str, Values] = {
-    "robust-fl": {"policy": f"{__name__}:EarlyPseudoLabels"},
-    OURS: {"patience": 0},
+# A trial is a factor for the market's learning rate, with any other changes.
+_TRIALS: list[tuple[float, Values]] = [(0.3, {}), (1, {}), (3, {})]
+_OWN_TRIALS = {
+    "robust-fl": [(1, {"policy": f"{__name__}:EarlyPseudoLabels"}), *_TRIALS[1:]],
+    OURS: [(0.3, {"patience": 0}), (1, {"patience": 0}), (1, {})],
 }
 
 
@@ -37,12 +38,12 @@ def methods() -> dict[str, Values]:
 
 
 def trials(method: Values, market: Market) -> list[Values]:
-    """Three for each method. One with a setting of its own tries that, in place of the slowest."""
+    """Three for each method. One that has a setting of its own gives up a rate to try it."""
     rate = Settings.parse(market.values).learning_rate
-    found = [method | {"learning-rate": round(factor * rate, 9)} for factor in FACTORS]
-    if own := _OWN_TRIALS.get(method["policy"]):
-        found[0] = found[1] | own
-    return found
+    return [
+        method | {"learning-rate": round(factor * rate, 9)} | changes
+        for factor, changes in _OWN_TRIALS.get(method["policy"], _TRIALS)
+    ]
 
 
 def tune(study: Study, markets: Sequence[Market]) -> dict[tuple[str, str], Values]:
