@@ -92,21 +92,35 @@ BAD_MODELS = {
 }
 
 
-def ten_nodes(kind, change):
+BAD_BIDS = [
+    lambda message, reply: [],
+    *(body(bid=bid) for bid in (-1, "cheap", 1.5, float("inf"), 10**30, ..., None)),
+    *(body(samples=samples) for samples in (0, -5, 10**8)),
+    body(token="guess"),
+    body(account="someone else"),
+]
+
+
+def in_threes(faults):
+    """A deployment is slow, so each of its three bad nodes has a fault of its own."""
+    return [[*faults, *faults][first : first + 3] for first in range(0, len(faults), 3)]
+
+
+def ten_nodes(kind, changes):
     nodes = [Node(number) for number in range(10)]
-    for node in nodes[:3]:
+    for node, change in zip(nodes[:3], changes, strict=True):
         node.tamper = on(kind, change)
     return nodes
 
 
-@pytest.mark.parametrize("fault", BAD_MODELS)
-def test_an_unusable_model_is_unpaid_and_the_round_goes_on(fault):
-    change, reason = BAD_MODELS[fault]
-    nodes = ten_nodes("train", change)
+@pytest.mark.parametrize("faults", in_threes(BAD_MODELS), ids=", ".join)
+def test_an_unusable_model_is_unpaid_and_the_round_goes_on(faults):
+    changes, reasons = zip(*map(BAD_MODELS.get, faults), strict=True)
+    nodes = ten_nodes("train", changes)
     deploy(nodes, rounds=3, test_data="digits", local_epochs=1)
     assert ledger().last_round().round == 3
     assert all(value.isfinite().all() for value in torch.load("run/model.pt").values())
-    for node in nodes[:3]:
+    for node, reason in zip(nodes[:3], reasons, strict=True):
         assert [reason in failure for failure in node.failures()] == [True, True]  # then benched
         assert [receipt.payment for receipt in node.receipts()] == [0, 0]
     assert all(receipt.payment for node in nodes[3:] for receipt in node.receipts())
@@ -114,18 +128,9 @@ def test_an_unusable_model_is_unpaid_and_the_round_goes_on(fault):
     assert first_difference(ledger()) is None
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda message, reply: [],
-        *(body(bid=bid) for bid in (-1, "cheap", 1.5, float("inf"), 10**30, ..., None)),
-        *(body(samples=samples) for samples in (0, -5, 10**8)),
-        body(token="guess"),
-        body(account="someone else"),
-    ],
-)
-def test_a_bad_bid_takes_no_part(change):
-    nodes = ten_nodes("query.bid", change)
+@pytest.mark.parametrize("changes", in_threes(BAD_BIDS))
+def test_a_bad_bid_takes_no_part(changes):
+    nodes = ten_nodes("query.bid", changes)
     deploy(nodes, rounds=2, test_data="digits", local_epochs=1)
     assert {bid.account for bid in ledger().bids(2)} == {node.account for node in nodes[3:]}
 
@@ -134,7 +139,7 @@ def test_a_bad_bid_takes_no_part(change):
     "change", [body(correct=10**6), body(loss_sum=float("nan")), lambda m, r: []]
 )
 def test_a_bad_evaluation_is_ignored(change):
-    deploy(ten_nodes("evaluate", change), rounds=3, policy="fpin-plus", local_epochs=1)
+    deploy(ten_nodes("evaluate", [change] * 3), rounds=3, policy="fpin-plus", local_epochs=1)
     assert all(0 <= entry.accuracy <= 1 for entry in ledger().rounds()[1:])
 
 
