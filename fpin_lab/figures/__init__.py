@@ -10,6 +10,7 @@ FIGURES = {
     "fig7": "prices:fig7",
     "fig8": "prices:fig8",
     "regret": "selection:regret_figure",
+    "horizon": "selection:horizon",
     "variations": "selection:variations",
     "readings": "readings:readings",
     "poster": "poster:poster",

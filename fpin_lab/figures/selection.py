@@ -4,10 +4,14 @@ from itertools import product
 
 import numpy as np
 
+from fpin.base.seeds import generator
 from fpin_lab.figures.plan import PAPER_POLICIES, PARTITIONS, WINNERS, Plan
 from fpin_lab.studies.curves import draw_curves, one_legend
 from fpin_lab.studies.result import Result, spread
-from mechanism import regret
+from mechanism import bandit_scores, rank, regret
+from mechanism.arrays import Floats
+
+HORIZONS = (10, 100, 1000, 10_000)
 
 
 def fig4(plan: Plan) -> None:
@@ -97,6 +101,40 @@ def _regret(run: Result, yardstick: Result) -> np.ndarray:
     table = np.tile(means / np.sort(means)[-winners:].sum(), (len(chosen), 1))
     table[0] = 0
     return regret(table, chosen, winners)
+
+
+def horizon(plan: Plan) -> None:
+    """The share of utility that the bandit loses if utilities are steady, as its bound assumes."""
+    rows = []
+    for weight in (1, 0.01):
+        lost = [100 * _steady_losses(seed, weight) for seed in plan.study.seeds]
+        cells = (spread(each[end // 10 : end].mean() for each in lost) for end in HORIZONS)
+        rows.append([str(weight), *cells])
+    header = [f"lost in rounds {end // 10 + 1} to {end} (%)" for end in HORIZONS]
+    plan.study.write_table("horizon", ["exploration", *header], rows)
+
+
+def _steady_losses(seed: int, exploration: float, clients: int = 40, winners: int = 8) -> Floats:
+    """Each round's, among clients of equal cost whose utility stays within 20% of its mean."""
+    rng, bids = generator(seed, "horizon"), np.full(clients, 3.0)
+    means = rng.uniform(0.5, 1.5, clients)
+    utilities = means * rng.uniform(0.8, 1.2, (HORIZONS[-1], clients))
+    sums, times, brought = utilities[0].copy(), np.ones(clients), np.zeros(len(utilities))
+    for place in range(1, len(utilities)):
+        scores = bandit_scores(
+            sums / times,
+            times,
+            round=place + 1,
+            winners=winners,
+            smallest_bid=bids[0],
+            largest_utility=utilities[0].max(),
+            exploration=exploration,
+        )
+        won = rank(scores, bids, winners, bids[0]).winners
+        sums[won] += utilities[place, won]
+        times[won] += 1
+        brought[place] = means[won].sum()
+    return np.asarray(1 - brought / np.sort(means)[-winners:].sum())
 
 
 def variations(plan: Plan) -> None:

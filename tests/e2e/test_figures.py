@@ -18,12 +18,20 @@ def draw(fpin, *names, **changes):
 
 
 def test_each_of_the_papers_figures_is_drawn(fpin):
-    names = sorted(FIGURES.keys() - {"table1", "readings", "plus", "leaderboard"})
+    names = sorted(FIGURES.keys() - {"table1", "horizon", "readings", "plus", "leaderboard"})
     draw(fpin, *names, clients=10, evaluate_every=2, model="linear")
     for name in names:
         assert rows(name), name
     drawn = {plot.stem for plot in Path("figures").glob("*.png")}
     assert set(names) - drawn == {"variations", "poster"}
+
+
+def test_on_steady_utilities_the_bandit_loses_ever_less(fpin):
+    draw(fpin, "horizon")
+    published, greedy = ([*map(float, row.values())][1:] for row in rows("horizon"))
+    assert published == sorted(published, reverse=True)
+    assert published[0] > 3 * published[-1] > 0
+    assert max(greedy) < published[-1]
 
 
 def test_the_readings_differ_in_what_they_name(fpin):
