@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
@@ -26,6 +27,20 @@ _OPTIONS = {
     *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),
     *("encoder_revision", "encoder_precision", "bad_files"),
 }
+_OPENED: ContextVar[dict[object, Store]] = ContextVar("opened")
+
+
+@contextmanager
+def looking_once() -> Iterator[None]:
+    """In the block, and in its forks, each data set stays as it was when it was first opened.
+
+    Checking a folder of pictures for changes can take as long as several rounds.
+    """
+    token = _OPENED.set({})
+    try:
+        yield
+    finally:
+        _OPENED.reset(token)
 
 
 def open_store(source: str, settings: Settings, *, silos: bool = False) -> Store:
@@ -37,6 +52,13 @@ def open_store(source: str, settings: Settings, *, silos: bool = False) -> Store
 
 def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> Store:
     """As `open_store`, for a caller that reports the store's problems beside others."""
+    reading = settings.model_dump_json(include={*_OPTIONS, "encoder", "classes", "app_dir"})
+    if (key := (source, reading, silos)) not in (opened := _OPENED.get({})):
+        opened[key] = _refreshed(source, settings, silos)
+    return opened[key]
+
+
+def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
     if source.lower() in BUILT_IN_DATA:
         source = source.lower()
     if settings.encoder and not settings.encoder_revision:

@@ -55,7 +55,7 @@ def tune(study: Study, markets: Sequence[Market]) -> dict[tuple[str, str], Value
         for (group, market), (name, method) in product(sorted(firsts.items()), methods().items())
         for place, trial in enumerate(trials(method, market))
     }
-    cases = {key: firsts[key[0]].settings() | trial for key, trial in tried.items()}
+    cases = {key: _tested_once(firsts[key[0]].settings() | trial) for key, trial in tried.items()}
     accuracy = {key: run.accuracy for key, [run] in replace(study, seeds=[seed]).run(cases).items()}
     best = {key[:2]: key for key in sorted(accuracy, key=accuracy.__getitem__)}
     rows = [
@@ -65,6 +65,10 @@ def tune(study: Study, markets: Sequence[Market]) -> dict[tuple[str, str], Value
     header = ["data", "method", "settings", "seed", "accuracy (%)", "chosen"]
     study.write_csv("leaderboard-tuning", header, rows)
     return {pair: tried[key] for pair, key in best.items()}
+
+
+def _tested_once(values: Values) -> Values:
+    return values | {"evaluate-every": Settings.parse(values).rounds}
 
 
 def _written(values: Values) -> str:

@@ -22,11 +22,10 @@ from fpin.base.own_code import source_files
 from fpin.base.plugins import code_of
 from fpin.base.progress import progress_bar
 from fpin.base.saved_classes import let_go
-from fpin.config.groups import DataSettings
 from fpin.config.settings import Settings
 from fpin.data.outside import outside_store
 from fpin.data.readers.sheets import to_csv
-from fpin.data.sources import open_store
+from fpin.data.sources import looking_once, open_store
 from fpin.data.store import Store
 from fpin.ledger.entries import Round
 from fpin.ledger.run_folder import SETTINGS, SUMMARY
@@ -40,7 +39,6 @@ from strategies.policies import policy_class
 K = TypeVar("K")
 Row = Sequence[object]
 _NO_EFFECT = {"workers", "data_dir", "app_dir", "bid_deadline", "train_deadline", "alternatives"}
-_READING = {*DataSettings.model_fields, "task", "app_dir", "partition"} - {"seed"}
 
 
 @dataclass(frozen=True)
@@ -73,27 +71,21 @@ class Study:
             key: [Settings.parse({**values, "seed": seed, "workers": 1}) for seed in self.seeds]
             for key, values in cases.items()
         }
-        seen: dict[str, list[str]] = {}
-        folders = {each: self.folder(each, seen) for group in wanted.values() for each in group}
-        self._finish(
-            {path: each for each, path in folders.items() if not (path / SUMMARY).exists()}
-        )
+        with looking_once():
+            folders = {each: self.folder(each) for group in wanted.values() for each in group}
+            self._finish(
+                {path: each for each, path in folders.items() if not (path / SUMMARY).exists()}
+            )
         let_go()
         return {
             key: [Result(each, folders[each]) for each in group] for key, group in wanted.items()
         }
 
-    def folder(self, settings: Settings, seen: dict[str, list[str]] | None = None) -> Path:
-        """Named for all that decides the result, the data and the code included.
-
-        Looking at a data set's files takes a while, so what has been `seen` is not looked at again.
-        """
+    def folder(self, settings: Settings) -> Path:
+        """Named for all that decides the result, the data and the code included."""
         policy_class(settings)
-        seen = {} if seen is None else seen
-        if (reading := settings.model_dump_json(include=_READING)) not in seen:
-            seen[reading] = [store.folder.name for store in _stores(settings)]
         values = sorted(settings.model_dump(exclude=_NO_EFFECT).items())
-        parts: list[object] = [values, _code(), *seen[reading]]
+        parts: list[object] = [values, _code(), *(each.folder.name for each in _stores(settings))]
         if settings.app_dir and ":" in settings.policy:
             parts.append(code_of(settings.policy, settings.app_dir))
         parts += [Path(file).read_bytes() for file in (settings.costs, settings.weights) if file]

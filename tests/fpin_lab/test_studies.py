@@ -7,11 +7,12 @@ import pytest
 
 from examples.sample_data import digits
 from fpin.base import own_code
+from fpin.data.sources import looking_once, open_store
 from fpin.ledger.run_folder import SUMMARY
 from fpin_lab.studies import study
 from fpin_lab.studies.study import Study
 
-from support import PROJECT, books, csv_rows, flags, run, small, write_mnist
+from support import PROJECT, books, csv_rows, flags, points, run, small, write, write_mnist
 
 
 def test_a_comparison_skips_finished_runs_and_goes_on_with_unfinished_ones(fpin):
@@ -131,3 +132,15 @@ def test_the_audit_finds_overbidding_to_pay_under_fpin_and_not_under_fpin_plus(f
         ]
         assert Path(policy, "audit.png").exists()
     assert min(gains["fpin"]) > 0 >= max(gains["fpin-plus"])
+
+
+def test_a_study_looks_at_its_data_once_for_each_way_of_reading_it():
+    def rows(**changes):
+        return len(open_store("t.csv", small(**changes)).array("inputs"))
+
+    write("t.csv", "x,y,label", points(40))
+    with looking_once():
+        assert rows() == 40
+        write("t.csv", "x,y,label", points(60))
+        assert (rows(seed=1), rows(ignore_columns="y")) == (40, 60)
+    assert rows() == 60
