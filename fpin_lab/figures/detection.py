@@ -1,14 +1,16 @@
 """The FPIN paper's figures on its noise score."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
-from fpin.report.plots import BLUE
+from fpin.report.plots import BLUE, GREY
 from fpin_lab.figures.plan import PARTITIONS, Plan
 from fpin_lab.studies.curves import one_legend
 from fpin_lab.studies.result import Result, spread
 from mechanism import flag_noisy
+from mechanism.arrays import Floats
 from mechanism.ranks import rank_correlation
 
 BETAS = (-0.5, 0, 0.25, 0.5, 1, 1.5, 2)
@@ -36,21 +38,30 @@ def fig2(plan: Plan) -> None:
 
 def fig6(plan: Plan) -> None:
     """How many clients are rightly flagged or passed, as β varies."""
-    rows = []
+    rows, truths = [], []
     with plan.study.plot("fig6", 8, 3.8) as drawing:
         axes = drawing.subplots()
         for case, runs in _runs(plan).items():
             pairs = [run.summary.against_truth("noise_score") for run in runs]
-            right = [
-                100 * np.mean([(flag_noisy(s, beta) == (true > NOISY)).mean() for true, s in pairs])
-                for beta in BETAS
-            ]
+            truths += [true for true, _ in pairs]
+            right = _judged_rightly(pairs)
             axes.plot(BETAS, right, marker="o", label=", ".join(case))
             rows.append([*case, *(f"{share:.0f}" for share in right)])
+        right = _judged_rightly([np.array([true, true]) for true in truths])
+        axes.plot(BETAS, right, color=GREY, linestyle=":", label="a perfect score")
+        rows.append(["a perfect score", "all", *(f"{share:.0f}" for share in right)])
         axes.set(xlabel="β", ylabel="Clients judged rightly (%)")
         axes.set_title("Flagging clients with over half of their labels wrong")
         one_legend(drawing)
     plan.study.write_table("fig6", ["dataset", "partition", *(f"β = {b}" for b in BETAS)], rows)
+
+
+def _judged_rightly(pairs: Sequence[Floats]) -> list[float]:
+    """For each β, in percent, from each run's true noise and scores."""
+    return [
+        100 * float(np.mean([(flag_noisy(s, beta) == (true > NOISY)).mean() for true, s in pairs]))
+        for beta in BETAS
+    ]
 
 
 def _runs(plan: Plan) -> dict[tuple[str, str], list[Result]]:

@@ -26,6 +26,14 @@ def test_each_of_the_papers_figures_is_drawn(fpin):
     assert set(names) - drawn == {"variations", "poster"}
 
 
+def test_even_a_perfect_noise_score_depends_on_beta(fpin):
+    draw(fpin, "fig6", rounds=1, model="linear")
+    name, _, *right = rows("fig6")[-1].values()
+    assert name == "a perfect score"
+    assert max(map(float, right)) >= 90
+    assert min(map(float, right)) < 70
+
+
 def test_on_steady_utilities_the_bandit_loses_ever_less(fpin):
     draw(fpin, "horizon")
     published, greedy = ([*map(float, row.values())][1:] for row in rows("horizon"))
