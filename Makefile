@@ -41,5 +41,5 @@ bench: install
 # It needs no data set and no model.
 gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU.')"
-	$(BIN)/pytest --quiet tests/fpin/learning/test_cuda.py
+	$(BIN)/pytest --quiet tests/fpin_core/learning/test_cuda.py
 	$(BIN)/python -m benchmarks engines --device cuda --datasets digits random

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fpin.base.offline import SWITCHES
 from fpin_cli.given import assignments
+from fpin_core.base.offline import SWITCHES
 
 NAMES = ("engines", "encoding", "market", "scale", "log", "deployed")
 NAMES += ("labels", "tables", "flips", "privacy")

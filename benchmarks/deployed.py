@@ -15,10 +15,10 @@ import psutil
 from benchmarks.engines import HERE, export_model
 from benchmarks.measure import environment, free_port, running, wait_for_port
 from deploy.prepare import prepare
-from fpin.config.settings import Settings
-from fpin.data.agreement import agree
-from fpin.data.sources import open_store
 from fpin_cli.output import print_rows
+from fpin_core.config.settings import Settings
+from fpin_core.data.agreement import agree
+from fpin_core.data.sources import open_store
 
 STOCK_ROUNDS, OWN_ROUNDS = 6, 30  # the first is left out, as nodes load the app in it
 IDLE_SECONDS = 60

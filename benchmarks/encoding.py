@@ -17,12 +17,12 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fpin.base.machine import cores
-from fpin.config.groups import ENCODER_IMAGE_SIZE
-from fpin.config.settings import Settings
-from fpin.data.agreement import agree
-from fpin.data.sources import open_store
 from fpin_cli.output import print_rows
+from fpin_core.base.machine import cores
+from fpin_core.config.groups import ENCODER_IMAGE_SIZE
+from fpin_core.config.settings import Settings
+from fpin_core.data.agreement import agree
+from fpin_core.data.sources import open_store
 
 TEXT, PICTURES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 MOST_PICTURES, BATCH = 3000, 32

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 
 from benchmarks.measure import Measured, environment, measure, simulation_link
-from fpin.base.machine import cores
-from fpin.config.settings import Settings
-from fpin.config.settings_file import to_toml
-from fpin.data.schema import Schema
-from fpin.learning.models import cnn
-from fpin.report.summary import summary_of
+from client_app.simulation.world import World
+from fpin.engines.bundle import write_bundle
 from fpin_cli.output import print_rows
-from fpin_lab.engines.bundle import write_bundle
-from fpin_lab.simulation.world import World
+from fpin_core.base.machine import cores
+from fpin_core.config.settings import Settings
+from fpin_core.config.settings_file import to_toml
+from fpin_core.data.schema import Schema
+from fpin_core.learning.models import cnn
+from server_app.report.summary import summary_of
 
 HERE = Path(__file__).parent.absolute()
 # The demo's length on digits; otherwise the paper's round (all the data, 5 epochs), 10 times.

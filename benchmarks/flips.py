@@ -9,10 +9,10 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import f1_score
 
 from benchmarks.labels import judged
-from fpin.base.machine import cores
+from fpin.studies.result import Result, spread
+from fpin.studies.study import Study
 from fpin_cli.output import print_rows
-from fpin_lab.studies.result import Result, spread
-from fpin_lab.studies.study import Study
+from fpin_core.base.machine import cores
 
 
 def main(args: Namespace) -> None:

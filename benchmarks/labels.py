@@ -9,14 +9,14 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
-from fpin.base.machine import cores
-from fpin.learning.suspects import rank_suspects
+from client_app.labels.suspects import rank_suspects
+from client_app.simulation.world import Shard, World
+from fpin.engines.trained import trained_model
+from fpin.figures.plan import PARTITIONS, Plan
+from fpin.studies.result import Result, spread
+from fpin.studies.study import Study
 from fpin_cli.output import print_rows
-from fpin_lab.engines.trained import trained_model
-from fpin_lab.figures.plan import PARTITIONS, Plan
-from fpin_lab.simulation.world import Shard, World
-from fpin_lab.studies.result import Result, spread
-from fpin_lab.studies.study import Study
+from fpin_core.base.machine import cores
 from mechanism.arrays import Floats
 from mechanism.labels import softmax
 

@@ -6,10 +6,10 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from fpin.config.settings import Settings
-from fpin.ledger.entries import AUCTION, Award, Bid, Round, Terms
-from fpin.ledger.ledger import FILE_NAME, Ledger
 from fpin_cli.output import print_rows
+from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import AUCTION, Award, Bid, Round, Terms
+from fpin_core.ledger.ledger import FILE_NAME, Ledger
 
 REPEATS = 41
 

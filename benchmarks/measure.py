@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from fpin.base.offline import offline_environment
+from fpin_core.base.offline import offline_environment
 
 
 class Measured(NamedTuple):

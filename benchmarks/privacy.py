@@ -4,10 +4,10 @@ import math
 from argparse import Namespace
 from pathlib import Path
 
-from fpin.base.machine import cores
+from fpin.studies.result import spread
+from fpin.studies.study import Study
 from fpin_cli.output import print_rows
-from fpin_lab.studies.result import spread
-from fpin_lab.studies.study import Study
+from fpin_core.base.machine import cores
 
 
 def main(args: Namespace) -> None:

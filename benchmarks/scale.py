@@ -9,10 +9,10 @@ import psutil
 
 from benchmarks.measure import environment, measure
 from examples.sample_data import digits
-from fpin.config.settings import Settings
-from fpin.ledger.entries import Round
+from fpin.engines.local import run_locally
 from fpin_cli.output import print_rows
-from fpin_lab.engines.local import run_locally
+from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import Round
 
 
 def main(args: Namespace) -> None:

@@ -18,9 +18,9 @@ ROWS, REPEATS = 1_000_000, 5
 _MEASURED = """
 import re, sys, time
 import polars
-import fpin.data.loader, fpin.data.readers.tables, fpin.data.writer
-from fpin.config.settings import Settings
-from fpin_lab.simulation.world import World
+import fpin_core.data.loader, fpin_core.data.readers.tables, fpin_core.data.writer
+from fpin_core.config.settings import Settings
+from client_app.simulation.world import World
 
 def memory(kind):
     return int(re.search(kind + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024

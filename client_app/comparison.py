@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 
 from client_app.receipts import ReceiptBook
-from fpin.base.errors import FpinError
-from fpin.base.money import show
-from fpin.ledger.entries import Receipt
-from fpin.ledger.ledger import KEY, Ledger
-from fpin.ledger.signing import Checkpoint
+from fpin_core.base.errors import FpinError
+from fpin_core.base.money import show
+from fpin_core.ledger.entries import Receipt
+from fpin_core.ledger.ledger import KEY, Ledger
+from fpin_core.ledger.signing import Checkpoint
 
 
 class Comparison:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fpin.base.errors import FpinError
-from fpin.data.findings import Problems
-from fpin.protocol.messages import NOT_CLASSIFICATION
+from fpin_core.base.errors import FpinError
+from fpin_core.data.findings import Problems
+from fpin_core.protocol.messages import NOT_CLASSIFICATION
 
 EXPECTED = FpinError, OSError  # these need no traceback
 

@@ -13,11 +13,10 @@ from flwr.common import log
 from client_app.faults import Fault
 from client_app.own_site import OwnSite
 from client_app.sites import Site
-from fpin.base.plugins import load_object
-from fpin.config.settings import Settings
-from fpin.data.summaries import disclosed
-from fpin.protocol.joining import is_joined, joined, parted, pieces_of
-from fpin.protocol.messages import (
+from fpin_core.config.settings import Settings
+from fpin_core.data.summaries import disclosed
+from fpin_core.protocol.joining import is_joined, joined, parted, pieces_of
+from fpin_core.protocol.messages import (
     OVERDUE,
     BidReply,
     Description,
@@ -66,11 +65,12 @@ def settings_in(text: str) -> Settings:
 
 
 def _site_class(request: Request, context: Context) -> type[Site]:
-    """The node's one choice. A node that has an owner's data never loads the lab."""
+    """The node's one choice. A node that has an owner's data never loads the simulation."""
     if "data" in context.node_config or not request.simulated_client:
         return OwnSite
-    lab: type[Site] = load_object("fpin_lab.simulation.site:SimulatedSite")
-    return lab
+    from client_app.simulation.site import SimulatedSite
+
+    return SimulatedSite
 
 
 @app.query("describe")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fpin.base.files import write_whole
-from fpin.data.store import Samples
-from fpin.learning.weights import Weights
+from fpin_core.base.files import write_whole
+from fpin_core.data.store import Samples
+from fpin_core.learning.weights import Weights
 
 FOLDER = "memory"
 

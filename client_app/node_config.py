@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from client_app.privacy import FILE_NAME as SPENDING
 from client_app.privacy import Budget, Privacy
-from fpin.base.errors import FpinError, unknown
-from fpin.base.money import LARGEST_BID, to_millionths
-from fpin.base.plugins import load_object
-from fpin.config.groups import DELTA, PRIVATE_JOBS, Cost, Delta, Epsilon, PrivateJobs
-from fpin.config.settings import canonical
+from fpin_core.base.errors import FpinError, unknown
+from fpin_core.base.money import LARGEST_BID, to_millionths
+from fpin_core.base.plugins import load_object
+from fpin_core.config.groups import DELTA, PRIVATE_JOBS, Cost, Delta, Epsilon, PrivateJobs
+from fpin_core.config.settings import canonical
 
 NODES_HOME = Path("~/.fpin")
 

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any, Self
 from flwr.common import log
 
 from client_app.faults import Fault, blamed_on
-from client_app.news import take_news
 from client_app.node_config import NodeConfig
+from client_app.proofs import ProofChecker
 from client_app.receipts import ReceiptBook
+from client_app.results import keep_results
 from client_app.sites import Site
-from client_app.witness import Witness
-from fpin.base.files import write_whole
-from fpin.base.plugins import source_of
-from fpin.config.settings import A_FOLDER, Settings
-from fpin.data.checks import unknown_classes
-from fpin.data.schema import Schema
-from fpin.data.sources import open_store
-from fpin.data.store import Samples, Store
-from fpin.protocol.messages import (
+from fpin_core.base.files import write_whole
+from fpin_core.base.plugins import source_of
+from fpin_core.config.settings import A_FOLDER, Settings
+from fpin_core.data.checks import unknown_classes
+from fpin_core.data.schema import Schema
+from fpin_core.data.sources import open_store
+from fpin_core.data.store import Samples, Store
+from fpin_core.protocol.messages import (
     NO_ENCODER,
     UNREADABLE_DATA,
     WRONG_NODE_SETTINGS,
@@ -31,7 +31,7 @@ from fpin.protocol.messages import (
 )
 
 if TYPE_CHECKING:
-    from fpin.learning.learner import Learner
+    from fpin_core.learning.learner import Learner
 
 LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
 
@@ -65,21 +65,21 @@ class OwnSite(Site):
 
     def acknowledge(self, request: Request) -> Acknowledgement:
         before = len(self.book.of(request.run, request.account)) if request.receipts else 0
-        size = Witness(self.book, request).take()
+        size = ProofChecker(self.book, request).take()
         if request.proofs and size != request.proofs.checkpoint.size:  # its receipts are unproven
             request = request.model_copy(update={"receipts": []})
         answer = super().acknowledge(request)
         held = answer.receipts_held or 0
         new = [each for each in request.receipts if before < each.number <= held]
-        take_news(self.book, request, new)
+        keep_results(self.book, request, new)
         return answer.model_copy(update={"log_size": size, "joins": request.joins})
 
     def check_willing(self, request: Request) -> None:
-        Witness(self.book, request).check_willing()
+        ProofChecker(self.book, request).check_willing()
 
     def check_order(self, request: Request) -> None:
         if self.acknowledge(request).log_size:
-            Witness(self.book, request).check_award()
+            ProofChecker(self.book, request).check_award()
         log(INFO, "Round %d: won. Training.", request.round)
 
     def count(self, request: Request) -> int:
@@ -89,7 +89,7 @@ class OwnSite(Site):
         with blamed_on(WRONG_NODE_SETTINGS):
             bid = self.config.bid(request.round, self.size(request))
         if request.proofs:
-            Witness(self.book, request).note_bid(bid)
+            ProofChecker(self.book, request).note_bid(bid)
         if bid is None:
             log(INFO, "Round %d: no bid, as cost-function gave none.", request.round)
         return bid
@@ -108,7 +108,7 @@ class OwnSite(Site):
 
     def remember(self, learner: "Learner", is_start: bool) -> None:
         """Keep what `fpin labels` and `fpin predict` need to work with no server."""
-        from fpin.learning.model_file import model_bytes
+        from fpin_core.learning.model_file import model_bytes
 
         run = {
             "version": 1,

@@ -11,9 +11,9 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 from client_app.faults import Fault
-from fpin.base.errors import FpinError
-from fpin.learning.accounting import Release, count_release, epsilon_of, job_release
-from fpin.protocol.messages import PRIVACY_SPENT
+from fpin_core.base.errors import FpinError
+from fpin_core.learning.accounting import Release, count_release, epsilon_of, job_release
+from fpin_core.protocol.messages import PRIVACY_SPENT
 
 FILE_NAME, VERSION = "privacy.sqlite", 1
 COUNT = "count"  # the name of the first release. A job's is a hash

@@ -8,10 +8,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from fpin.base.errors import FpinError
-from fpin.ledger.entries import Receipt
-from fpin.ledger.log import Proof
-from fpin.ledger.signing import Checkpoint
+from fpin_core.base.errors import FpinError
+from fpin_core.ledger.entries import Receipt
+from fpin_core.ledger.log import Proof
+from fpin_core.ledger.signing import Checkpoint
 
 FILE_NAME = "receipts.sqlite"
 VERSION = 3

@@ -10,24 +10,24 @@ import numpy as np
 from flwr.app import Error
 from flwr.common import log
 
-from client_app.conduct import Conduct
-from client_app.corrections import FILE_NAME as CORRECTIONS
-from client_app.corrections import corrected
+from client_app.behaviour import Behaviour
 from client_app.faults import EXPECTED, Fault
+from client_app.labels.corrections import FILE_NAME as CORRECTIONS
+from client_app.labels.corrections import corrected
 from client_app.privacy import Privacy
 from client_app.receipts import ReceiptBook
-from fpin.config.settings import Settings
-from fpin.data.schema import Schema, class_places
-from fpin.data.store import Samples, Store
-from fpin.data.summaries import named_classes
-from fpin.protocol.messages import (
+from fpin_core.config.settings import Settings
+from fpin_core.data.schema import Schema, class_places
+from fpin_core.data.store import Samples, Store
+from fpin_core.data.summaries import named_classes
+from fpin_core.protocol.messages import (
     NODE_FAILED,
     Acknowledgement,
     Request,
 )
 
 if TYPE_CHECKING:
-    from fpin.learning.learner import Learner
+    from fpin_core.learning.learner import Learner
 
 
 class Site(ABC):
@@ -35,7 +35,7 @@ class Site(ABC):
     store: Store
     folder: Path
     book: ReceiptBook
-    conduct = Conduct()
+    behaviour = Behaviour()
     trains_alone = False
     privacy: Privacy | None = None
 
@@ -97,7 +97,7 @@ class Site(ABC):
         )
 
     def learner(self, schema: Schema) -> "Learner":
-        from fpin.learning.learner import learner_for
+        from fpin_core.learning.learner import learner_for
 
         return learner_for(self.settings, schema)
 
@@ -105,7 +105,7 @@ class Site(ABC):
         samples = self.stored(learner.schema, round)
         if (self.folder / CORRECTIONS).exists():
             samples = corrected(samples, self.ids(samples), self.folder, learner.schema)
-        shown = self.conduct.shown_labels(samples.labels, lambda: learner.logits(samples))
+        shown = self.behaviour.shown_labels(samples.labels, lambda: learner.logits(samples))
         return samples.relabelled(shown)
 
     def remember(self, learner: "Learner", is_start: bool) -> None:  # noqa: B027

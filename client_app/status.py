@@ -4,14 +4,14 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from client_app.news import lost, won
 from client_app.node.approvals import Approvals
 from client_app.node.presence import Presence, presence
 from client_app.privacy import Standing, last_standing
+from client_app.proofs import ALARM
 from client_app.receipts import ReceiptBook
-from client_app.witness import ALARM
-from fpin.base.money import show
-from fpin.protocol.messages import Loss
+from client_app.results import lost, won
+from fpin_core.base.money import show
+from fpin_core.protocol.messages import Loss
 
 
 class Result(NamedTuple):

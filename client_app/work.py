@@ -14,12 +14,12 @@ from safetensors.numpy import load, save
 from client_app.faults import Fault
 from client_app.memory import Memory
 from client_app.sites import Site
-from fpin.base.seeds import derive
-from fpin.learning.accounting import Release
-from fpin.learning.alone import best_alone
-from fpin.learning.learner import Learner
-from fpin.learning.recipes import recipe_class
-from fpin.protocol.messages import (
+from fpin_core.base.seeds import derive
+from fpin_core.learning.accounting import Release
+from fpin_core.learning.alone import best_alone
+from fpin_core.learning.learner import Learner
+from fpin_core.learning.recipes import recipe_class
+from fpin_core.protocol.messages import (
     EVALUATE,
     NO_PRIVATE_TRAINING,
     TRAIN,
@@ -30,7 +30,7 @@ from fpin.protocol.messages import (
     TrainReply,
     pack,
 )
-from fpin.protocol.records import to_record, to_weights
+from fpin_core.protocol.records import to_record, to_weights
 from mechanism.arrays import Floats, Indices
 from mechanism.labels import losses
 from mechanism.metrics import Tally
@@ -47,7 +47,7 @@ def train(request: Request, site: Site, content: RecordDict) -> Trained:
         memory = Memory(site.folder, request.run, samples)
         recipe = kind(learner, samples, round, seed, notes, memory.recall(round))
         with np.errstate(invalid="ignore"):  # the server says so if training has diverged
-            site.conduct.work(recipe)
+            site.behaviour.work(recipe)
             loss = losses(learner.logits(samples), samples.labels)
     memory.keep(round, recipe.memory)
     reply = TrainReply.model_construct(
@@ -57,12 +57,16 @@ def train(request: Request, site: Site, content: RecordDict) -> Trained:
         loss_sum=float(loss.sum()),
         importance=math.sqrt(len(samples) * np.square(loss).sum()),
     )
-    return site.conduct.tell_training(reply), to_record(learner.weights()), to_record(recipe.notes)
+    return (
+        site.behaviour.tell_training(reply),
+        to_record(learner.weights()),
+        to_record(recipe.notes),
+    )
 
 
 def train_privately(request: Request, site: Site, content: RecordDict) -> Trained:
     """Only the model comes from the data. The losses are those of chance, and no note changes."""
-    from fpin.learning.recipes.private_sgd import NotTrainablePrivately, PrivateSgd
+    from fpin_core.learning.recipes.private_sgd import NotTrainablePrivately, PrivateSgd
 
     assert site.privacy
     assert request.data_schema
@@ -76,7 +80,7 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
             recipe = PrivateSgd(
                 learner, samples, round, 0, memory=kept, release=release, size=size, secret=secret
             )
-            site.conduct.work(recipe)
+            site.behaviour.work(recipe)
         memory.keep(round, recipe.memory)
         return save({name: np.array(each, order="C") for name, each in learner.weights().items()})
 
@@ -92,7 +96,7 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
         token=request.token, round=round, samples=size, loss_sum=chance, importance=chance
     )
     in_order = to_record({name: weights[name] for name in sorted(weights)})
-    return site.conduct.tell_training(reply), in_order, content.array_records.get("notes")
+    return site.behaviour.tell_training(reply), in_order, content.array_records.get("notes")
 
 
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
@@ -102,7 +106,7 @@ def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
         counted = site.may_count(held_out, learner.schema) & request.details
         more: dict[str, Any] = {}
         if request.survey:
-            more["survey"] = site.conduct.tell_survey(_survey(learner, site, request.round))
+            more["survey"] = site.behaviour.tell_survey(_survey(learner, site, request.round))
         if request.alone and site.trains_alone and len(held_out):
             start, own = to_weights(content.array_records["notes"]), site.training(learner, 0)
             alone = best_alone(learner, start, own, held_out, request.round)
@@ -126,7 +130,7 @@ def _scored(
 
 
 def _survey(learner: Learner, site: Site, round: int) -> Survey:
-    from fpin.learning.noise_rate import fit_noise
+    from fpin_core.learning.noise_rate import fit_noise
 
     samples = site.training(learner, round)
     logits = learner.logits(samples)

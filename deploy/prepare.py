@@ -10,10 +10,10 @@ from pathlib import Path
 import tomli_w
 
 from examples.sample_data import OWNERS, write_owners
-from fpin.protocol.invitation import FILE_NAME as INVITATION
 from fpin_cli.arguments import parser
-from fpin_cli.deploy import link_folder
-from fpin_cli.deploy.credentials import node_files, write_files
+from fpin_core.protocol.invitation import FILE_NAME as INVITATION
+from server_app.link import folder as link_folder
+from server_app.link.credentials import node_files, write_files
 
 PRICES = {
     "a": {"cost": 3.0},

@@ -1,3 +1,1 @@
-"""The `fpin` command, the local engine and the experiments."""
-
-import fpin as fpin  # which keeps the old names of modules
+"""The `fpin` command. It parses arguments, calls the other packages, and prints."""

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from fpin import __version__
-from fpin_lab.figures import FIGURES
+from fpin.figures import FIGURES
 
 
 def parser() -> ArgumentParser:
@@ -75,8 +75,8 @@ def _reproduce(command: ArgumentParser) -> None:
 
 def _audit(command: ArgumentParser) -> None:
     _settings(command)
-    conduct = "behaviours such as forge or markup=1.5; all by default"
-    command.add_argument("--behaviour", nargs="+", action="extend", metavar="NAME", help=conduct)
+    behaviours = "behaviours such as forge or markup=1.5; all by default"
+    command.add_argument("--behaviour", nargs="+", action="extend", metavar="NAME", help=behaviours)
     _study(command)
 
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from fpin.base.errors import printable
-from fpin.base.money import exact, show, to_millionths
-from fpin.data.overview import DataSummary
-from fpin.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
-from fpin.ledger.scores import TITLES
-from fpin.report.alternatives import read_alternatives
-from fpin.report.summary import summary_of
 from fpin_cli.output import table
+from fpin_core.base.errors import printable
+from fpin_core.base.money import exact, show, to_millionths
+from fpin_core.data.overview import DataSummary
+from fpin_core.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
+from fpin_core.ledger.scores import TITLES
+from server_app.report.alternatives import read_alternatives
+from server_app.report.summary import summary_of
 
 MOST_ROWS, MOST_ABSENT = 100, 20
 

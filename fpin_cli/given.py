@@ -6,9 +6,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from fpin.base.errors import FpinError
-from fpin.config.settings import anchored, known_settings
-from fpin.config.settings_file import app_config, read_toml, read_values
+from fpin_core.base.errors import FpinError
+from fpin_core.config.settings import anchored, known_settings
+from fpin_core.config.settings_file import app_config, read_toml, read_values
 
 
 def assignments(items: Sequence[str]) -> dict[str, Any]:

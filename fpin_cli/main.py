@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from fpin.base.errors import FpinError, printable
-from fpin.base.offline import SWITCHES
 from fpin_cli.arguments import parser
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.base.offline import SWITCHES
 
 
 def console() -> int:
@@ -51,8 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _damage(args: Namespace) -> str | None:
     """Books are not verified each time they are read, but a failure may be theirs."""
-    from fpin.ledger.ledger import Ledger
-    from fpin.ledger.verify import first_difference
+    from fpin_core.ledger.ledger import Ledger
+    from fpin_core.ledger.verify import first_difference
 
     given = vars(args)
     for folder in filter(

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fpin.base.errors import printable
+from fpin_core.base.errors import printable
 
 Row = Sequence[object]
 
@@ -21,7 +21,7 @@ def print_rows(header: Sequence[str], rows: Sequence[Row], format: str = "table"
     if format == "json":
         print(json.dumps([dict(zip(header, row, strict=True)) for row in rows], default=float))
     elif format == "csv":
-        from fpin.data.readers.sheets import to_csv
+        from fpin_core.data.readers.sheets import to_csv
 
         print(to_csv(header, rows), end="")
     else:

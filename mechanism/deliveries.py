@@ -7,7 +7,34 @@ import numpy as np
 from mechanism.arrays import Floats, Indices
 from mechanism.labels import best_sharpness, softmax
 
+# Each of these can cost a winner its pay, so each leans towards the winner.
+
+# Training, or noise
+LEAST_WIDTH = 64  # of a matrix; a narrower one has too few numbers for the χ² law to hold
+SPHERICITY_SIGMAS, SPHERICITY_MARGIN = 6, 10  # noise passes less than once in a thousand tries
+BALANCED_SHARE = 1 / 20  # of a matrix's norm, left in its rows' sum. Noise leaves about all of it
+LEAST_BALANCED_WIDTH = 8  # fewer sums could all be that small by chance
+
+# Similarity to a client's first change
 CROWD = 48  # other accounts' first changes, to tell what is common to all
+NUMBERS_PER_CHANGE = 8  # with fewer for each known change, those explain much of anything by chance
+SIMILARITY_SIGMAS = 3.5  # an honest change falls further about once in 4,000 jobs
+SIMILARITY_FLOOR = -0.1  # where all are much alike, a cosine above this is still no reversal
+_NINTH_DECILE = 1.28  # of a normal distribution, in standard deviations
+
+# Duplicates. A gap is the distance between two first changes of length 1
+IDENTICAL_GAP = 1e-5  # float32's rounding
+TWIN_GAPS = 1.5  # whoever is within so many of the nearest's gaps may be one more copy, not crowd
+LEAST_CROWD = 4  # fewer say too little of what honest clients share
+FAR_CROWD = 0.8  # past this gap, a cosine of 0.68, honest clients are plainly unlike each other
+# The least that the crowd is further off than a twin, and the least similarity of twins.
+# Within a close crowd honest clients can be nearly as alike, so there it takes more.
+TWINS_IN_A_FAR_CROWD, TWINS_IN_A_CLOSE_CROWD = (3, 0.9), (5, 0.97)
+
+# Harm
+MOST_TEST_SAMPLES = (
+    200  # or a large validation set would find an honest client's small harm certain
+)
 
 
 def looks_trained(changes: Iterable[np.ndarray]) -> bool:
@@ -20,14 +47,15 @@ def looks_trained(changes: Iterable[np.ndarray]) -> bool:
     """
     moved = [change for change in changes if change.any()]
     matrices = [each.reshape(len(each), -1) for each in moved if each.ndim > 1]
-    telling = [each for each in matrices if min(each.shape) >= 2 and max(each.shape) >= 64]
+    telling = [each for each in matrices if min(each.shape) >= 2 and max(each.shape) >= LEAST_WIDTH]
     return any(map(_has_structure, sorted(telling, key=np.size))) if telling else bool(moved)
 
 
 def is_balanced(matrix: np.ndarray) -> bool:
     """Whether its rows add up to zero, as the classes' do in the change to a last layer."""
     sums = matrix.sum(axis=0)
-    return bool(sums.size >= 8 and np.linalg.norm(sums) < np.linalg.norm(matrix) / 20)
+    cancelled = np.linalg.norm(sums) < BALANCED_SHARE * np.linalg.norm(matrix)
+    return bool(cancelled and sums.size >= LEAST_BALANCED_WIDTH)
 
 
 def _has_structure(matrix: np.ndarray) -> bool:
@@ -37,7 +65,8 @@ def _has_structure(matrix: np.ndarray) -> bool:
     (rows, columns), products = wide.shape, wide @ wide.T
     unevenness = rows * np.square(products).sum() / np.trace(products) ** 2 - 1
     degrees = rows * (rows + 1) / 2 - 1
-    return bool(rows * columns * unevenness / 2 > degrees + 6 * np.sqrt(2 * degrees) + 10)
+    limit = degrees + SPHERICITY_SIGMAS * np.sqrt(2 * degrees) + SPHERICITY_MARGIN
+    return bool(rows * columns * unevenness / 2 > limit)
 
 
 def unexplained(changes: Floats, known: Floats) -> Floats:
@@ -46,57 +75,59 @@ def unexplained(changes: Floats, known: Floats) -> Floats:
     return np.asarray(changes - (basis @ np.linalg.lstsq(basis, changes.T, rcond=1e-7)[0]).T)
 
 
-def likeness(one: Floats, other: Floats, crowd: Floats) -> float:
+def similarity(one: Floats, other: Floats, crowd: Floats) -> float:
     """The cosine between two changes, in what the `crowd`'s changes do not also have.
 
-    What all clients learn cancels out, which leaves the imprint of the very samples.
+    What all clients learn cancels out, which leaves what is peculiar to the samples.
     """
-    if len(one) < 8 * CROWD:  # so few numbers leave no room for one
+    if len(one) < NUMBERS_PER_CHANGE * CROWD:
         return 0.0
     ours, theirs = directions(unexplained(np.array([one, other]), crowd))
     return float(ours @ theirs)
 
 
-def least_imprint(imprints: Floats) -> float:
-    """How far below zero an honest change's likeness to its client's first may fall by chance.
+def least_similarity(similarities: Floats) -> float:
+    """How far below zero an honest change's similarity to its client's first may fall.
 
     The spread is read above the median, where those who reverse their changes are not.
     """
-    middle, high = np.quantile(imprints, [0.5, 0.9])
-    return float(min(middle - 3.5 * (high - middle) / 1.28, -0.1))
+    middle, high = np.quantile(similarities, [0.5, 0.9])
+    return float(
+        min(middle - SIMILARITY_SIGMAS * (high - middle) / _NINTH_DECILE, SIMILARITY_FLOOR)
+    )
 
 
 def has_twin(ways: Floats, place: int, varied: bool) -> bool:
     """Whether the first change at `place` has the same samples behind it as an earlier one.
 
     `ways` are all of the first changes, of length 1. Twins lie far closer to one another than to
-    the crowd, and share their imprint. Where a crowd lies close too, honest clients can be nearly
+    the crowd, and are similar in the rest. Where a crowd lies close too, honest clients can be nearly
     as alike. Two whose predictions are not `varied`, as they hold one class, always are.
     """
     if not place:
         return False
     gaps = np.sqrt((2 - 2 * ways @ ways[place]).clip(0))
-    if gaps[nearest := int(gaps[:place].argmin())] < 1e-5:
+    if gaps[nearest := int(gaps[:place].argmin())] < IDENTICAL_GAP:
         return True
     order = np.argsort(gaps, kind="stable")
-    crowd = order[gaps[order] > 1.5 * gaps[nearest]][:CROWD]
-    if not varied or len(crowd) < 4 or gaps[crowd[0]] < 3 * gaps[nearest]:
+    crowd = order[gaps[order] > TWIN_GAPS * gaps[nearest]][:CROWD]
+    if not varied or len(crowd) < LEAST_CROWD:
         return False
-    alike = likeness(ways[place], ways[nearest], ways[crowd])
-    if gaps[crowd[0]] > 0.8:
-        return alike > 0.9
-    return bool(alike > 0.97 and gaps[crowd[0]] > 5 * gaps[nearest])
+    times, least = TWINS_IN_A_FAR_CROWD if gaps[crowd[0]] > FAR_CROWD else TWINS_IN_A_CLOSE_CROWD
+    apart = gaps[crowd[0]] > times * gaps[nearest]
+    return bool(apart and similarity(ways[place], ways[nearest], ways[crowd]) > least)
 
 
 def gain(logits: Floats, before: Floats, labels: Indices) -> float:
     """How surely a small step from `before` towards `logits` lowers the loss, in standard errors.
 
-    The loss is taken at the best sharpness, so merely making a model more timid does no harm. A
-    larger set of samples does not make the test stricter than 200 do.
+    The loss is taken at the best sharpness, so merely making a model more timid does no harm.
     """
     errors = np.eye(before.shape[1])[labels] - softmax(best_sharpness(before, labels) * before)
     slopes = (errors * (logits - before)).sum(axis=1)
-    return float(slopes.mean() / max(slopes.std(), 1e-30) * np.sqrt(min(len(labels), 200)))
+    return float(
+        slopes.mean() / max(slopes.std(), 1e-30) * np.sqrt(min(len(labels), MOST_TEST_SAMPLES))
+    )
 
 
 def directions(rows: Floats) -> Floats:

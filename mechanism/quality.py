@@ -1,12 +1,17 @@
-"""The mathematics of fpin-plus: what a client is worth, in terms that no bid enters."""
+"""What a client is worth to fpin-plus and fpin-appraised, in terms that no bid enters."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from mechanism.arrays import Floats
 from mechanism.labels import HIGHEST_NOISE_RATE
 
-LOWEST_QUALITY = 1 - HIGHEST_NOISE_RATE
-QUALITY_POWER = 3
+LOWEST_QUALITY = 1 - HIGHEST_NOISE_RATE  # no estimate is sure enough to shut a client out for good
+QUALITY_POWER = 3  # half the quality scores an eighth, which an ordinary gap in bids cannot make up
+ECHO_SHARE = 1 / 5  # of the disagreements that clean labels give. Easy data alone is not so far off
+LEAST_DISAGREEMENTS = 25  # expected ones. A fifth of that is four standard deviations below it
+FADING = 0.9  # of a past turn, each round, so that about the last ten rounds count
 
 
 def quality_scores(qualities: Floats, samples: Floats, luck: Floats) -> Floats:
@@ -28,6 +33,16 @@ def quality_ceilings(qualities: Floats) -> Floats:
     return np.asarray(qualities / qualities.max())
 
 
+def take_turns(turns: dict[str, float], accounts: Sequence[str]) -> Floats:
+    """Count one more turn in the average for `accounts`, and return what to divide each's share by.
+
+    The cheap win often, so without a discount the model would lean on their data.
+    """
+    turns |= {account: FADING * count for account, count in turns.items()}
+    turns |= {account: turns.get(account, 0) + 1 for account in accounts}
+    return np.asarray(np.sqrt([turns[account] for account in accounts]))
+
+
 def novelties(disagreements: Floats, samples: Floats, noise_rates: Floats) -> Floats:
     """1 for a client whose labels can teach the model, falling to 0 for one that echoes it.
 
@@ -40,7 +55,8 @@ def novelties(disagreements: Floats, samples: Floats, noise_rates: Floats) -> Fl
         1 - np.minimum(noise_rates, HIGHEST_NOISE_RATE)
     )
     expected = np.median(errors[cleaner]) * samples
-    return np.where(expected >= 25, np.minimum(5 * disagreements / np.maximum(expected, 1), 1), 1)
+    novelty = np.minimum(disagreements / (ECHO_SHARE * np.maximum(expected, 1)), 1)
+    return np.where(expected >= LEAST_DISAGREEMENTS, novelty, 1)
 
 
 def rates_from_doubt(doubts: Floats, doubt_of_chance: float, classes: int) -> Floats:

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError, listed
-from fpin.config.settings import Settings, names_in
-from fpin.data import checks
-from fpin.data.agreement import agree
-from fpin.data.findings import Finding, refuse_problems
-from fpin.data.overview import Overview
-from fpin.data.schema import Manifest, Schema, class_places
-from fpin.learning.model_file import read_model
-from fpin.ledger.ledger import Ledger
-from fpin.protocol.messages import DESCRIBE, EVALUATE, Description
-from fpin.protocol.records import to_record
-from fpin.report.alternatives import Alternative, Alternatives
+from fpin_core.base.errors import FpinError, listed
+from fpin_core.config.settings import Settings, names_in
+from fpin_core.data import checks
+from fpin_core.data.agreement import agree
+from fpin_core.data.findings import Finding, refuse_problems
+from fpin_core.data.overview import Overview
+from fpin_core.data.schema import Manifest, Schema, class_places
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.protocol.messages import DESCRIBE, Description
 from server_app.environment import Environment, private_notice
+from server_app.report.alternatives import Alternatives
+from server_app.standalone import on_nodes
 from strategies import PaidFederation
-from strategies.round.evaluation import reported_scores, usable_reports
 from strategies.round.market import DECLINED, described
 from strategies.transport.broadcast import EXHAUSTED, Broadcast, Sender
 from strategies.transport.replies import Unusable
@@ -115,22 +113,4 @@ class Deployment(Environment):
             )
 
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
-        """Those who have offered to. Each scores both models on the samples that it holds out."""
-        server, learner = strategy.server, strategy.federation.learner
-        members = self.roster.connected(grid)
-        if not (self.volunteers and server.sender.hold_out):
-            return
-        final = to_record(learner.travelling(read_model(strategy.ledger.model_file())))
-        start = to_record(learner.starting_weights())
-        question = Broadcast(server.sender, EVALUATE, found.round, self.settings.train_deadline)
-        for account in sorted(self.volunteers & members.keys()):
-            fields = {"data_schema": learner.schema, "details": True, "alone": True}
-            question.ask(account, members[account], final, start, **fields)
-        for account, reply in usable_reports(server, question.send(grid)).items():
-            together = reported_scores([reply], learner.schema.classes)
-            alone = reply.alone and reported_scores([reply.alone], learner.schema.classes)
-            if together and alone:
-                name, ours = members[account].label, together.metrics
-                found.rows.append(
-                    Alternative(kind="site", name=name, metrics=alone.metrics, federation=ours)
-                )
+        on_nodes(grid, strategy, self.volunteers, found)

@@ -7,14 +7,14 @@ from typing import Any
 
 from flwr.serverapp import Grid
 
-from fpin.base.seeds import Seed
-from fpin.config.settings import Settings
-from fpin.data.overview import Overview
-from fpin.data.schema import Manifest, Schema
-from fpin.data.store import Samples
-from fpin.ledger.ledger import Ledger
-from fpin.ledger.run_folder import RunFolder
-from fpin.report.alternatives import Alternatives
+from fpin_core.base.seeds import Seed
+from fpin_core.config.settings import Settings
+from fpin_core.data.overview import Overview
+from fpin_core.data.schema import Manifest, Schema
+from fpin_core.data.store import Samples
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import RunFolder
+from server_app.report.alternatives import Alternatives
 from strategies import PaidFederation
 from strategies.transport.roster import Roster
 

@@ -5,17 +5,17 @@ import hashlib
 import numpy as np
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError
-from fpin.base.seeds import Seed, generator
-from fpin.config.settings import Settings
-from fpin.data import checks
-from fpin.data.findings import Finding, noting
-from fpin.data.overview import Overview
-from fpin.data.schema import Schema
-from fpin.data.sources import open_as_it_is
-from fpin.data.store import Samples
-from fpin.learning.learner import Learner, learner_for
-from fpin.learning.weights import Weights
+from fpin_core.base.errors import FpinError
+from fpin_core.base.seeds import Seed, generator
+from fpin_core.config.settings import Settings
+from fpin_core.data import checks
+from fpin_core.data.findings import Finding, noting
+from fpin_core.data.overview import Overview
+from fpin_core.data.schema import Schema
+from fpin_core.data.sources import open_as_it_is
+from fpin_core.data.store import Samples
+from fpin_core.learning.learner import Learner, learner_for
+from fpin_core.learning.weights import Weights
 from server_app.environment import Environment
 from strategies.federation import Federation
 from strategies.policies import policy_class

@@ -7,14 +7,14 @@ from flwr.app import Context
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 
-from fpin.base.errors import FpinError, printable
-from fpin.base.files import flower_home
-from fpin.base.machine import device_in_use
-from fpin.base.money import show
-from fpin.config.settings import Settings, paths_in
-from fpin.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
-from fpin.ledger.entries import Round
-from fpin.ledger.run_folder import REPORT, settings_to_resume
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.base.files import flower_home
+from fpin_core.base.machine import device_in_use
+from fpin_core.base.money import show
+from fpin_core.config.settings import Settings, paths_in
+from fpin_core.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
+from fpin_core.ledger.entries import Round
+from fpin_core.ledger.run_folder import REPORT, settings_to_resume
 from server_app.run import federation_run
 
 app = ServerApp()

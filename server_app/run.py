@@ -9,25 +9,24 @@ from typing import Any
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError
-from fpin.base.files import write_whole
-from fpin.base.plugins import load_object
-from fpin.config.settings import Settings
-from fpin.data.encoding.hub import pinned
-from fpin.data.findings import refuse_problems
-from fpin.data.schema import Schema
-from fpin.learning.model_file import read_model
-from fpin.ledger.endings import record_ending
-from fpin.ledger.entries import Round
-from fpin.ledger.ledger import FILE_NAME, Ledger
-from fpin.ledger.run_folder import MODEL, SUMMARY, check_change, hold, refuse_used
-from fpin.report import write_report
-from fpin.report.alternatives import read_alternatives
-from fpin.report.summary import write_summary
-from server_app.alone import validation_alone
+from fpin_core.base.errors import FpinError
+from fpin_core.base.files import write_whole
+from fpin_core.config.settings import Settings
+from fpin_core.data.encoding.hub import pinned
+from fpin_core.data.findings import refuse_problems
+from fpin_core.data.schema import Schema
+from fpin_core.learning.model_file import read_model
+from fpin_core.ledger.endings import record_ending
+from fpin_core.ledger.entries import Round
+from fpin_core.ledger.ledger import FILE_NAME, Ledger
+from fpin_core.ledger.run_folder import MODEL, SUMMARY, check_change, hold, refuse_used
 from server_app.deployment import Deployment
 from server_app.environment import Environment
 from server_app.gather import examine
+from server_app.report.alternatives import read_alternatives
+from server_app.report.run_report import write_report
+from server_app.report.summary import write_summary
+from server_app.standalone import on_the_server
 from strategies import PaidFederation, Policy
 from strategies.federation import Federation
 from strategies.policies import policy_class
@@ -42,7 +41,7 @@ def federation_run(
     out: Path,
     *,
     resume: bool = False,
-    report: bool | Callable[[Path], None] = True,
+    report: bool | Callable[[Path], object] = True,
     on_round: Callable[[Round], None] = lambda _: None,
 ) -> Iterator[PaidFederation]:
     """Check the settings and the data, lock `out`, and yield the strategy, ready to `start`.
@@ -101,11 +100,12 @@ def _scores_otherwise(holders: Environment, federation: Federation) -> bool:
 
 
 def _environment(grid: Grid) -> type[Environment]:
-    """The server's one choice. The lab is loaded by name, so that a deployment never imports it."""
+    """The server's one choice. A deployment never loads the simulation."""
     if grid.run.primary_task_type != SIMULATION:
         return Deployment
-    lab: type[Environment] = load_object("fpin_lab.simulation.environment:Simulation")
-    return lab
+    from server_app.simulation.environment import Simulation
+
+    return Simulation
 
 
 def _facts_to_resume(holders: Environment) -> dict[str, Any]:
@@ -126,7 +126,7 @@ def _weigh_alternatives(grid: Grid, holders: Environment, strategy: PaidFederati
     if not round or wanted == "none" or (known and not (wanted == "all" and known.left_out)):
         return
     try:
-        found = validation_alone(federation, round)
+        found = on_the_server(federation, round)
         holders.train_alone(grid, strategy, found)
     except FpinError as error:
         log(WARNING, "The report cannot say what training alone gives: %s", error)

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fpin.base.seeds import Seed
-from fpin.config.settings import Settings
-from fpin.data.overview import DataSummary
-from fpin.data.store import Samples
-from fpin.learning.learner import Learner
-from fpin.learning.weights import Weights
+from fpin_core.base.seeds import Seed
+from fpin_core.config.settings import Settings
+from fpin_core.data.overview import DataSummary
+from fpin_core.data.store import Samples
+from fpin_core.learning.learner import Learner
+from fpin_core.learning.weights import Weights
 from strategies.policies import policy_class
-from strategies.policy import Policy, Setup
+from strategies.policy import Policy
 from strategies.transport.roster import Roster
+from strategies.values import Setup
 
 
 @dataclass(frozen=True)

@@ -2,108 +2,33 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from fpin.base.errors import FpinError
-from fpin.base.seeds import Seed, uniforms
-from fpin.config.settings import Settings
-from fpin.data.store import Samples
-from fpin.learning.learner import Learner
-from fpin.learning.recipes.recipe import Recipe
-from fpin.learning.weights import Share, Weights
-from fpin.ledger.entries import Rules
-from fpin.protocol.messages import Survey
+from fpin_core.base.errors import FpinError
+from fpin_core.base.seeds import uniforms
+from fpin_core.learning.recipes.recipe import Recipe
+from fpin_core.learning.weights import Share, Weights
+from fpin_core.ledger.entries import Rules
+from fpin_core.protocol.messages import Survey
 from mechanism.arrays import Floats
-from strategies.round.aggregators import Aggregator, WeightedMean
+from strategies.aggregators import Aggregator, WeightedMean
+from strategies.values import Assessment, CallForBids, Offer, Outcome, Setup, Update
 
 LARGEST_STATE = 9 * 10**8  # bytes; a value in SQLite holds a billion
 
 
-@dataclass(frozen=True)
-class Setup:
-    """All that a policy is given. `planned_rounds` stays as it was if a run is extended."""
-
-    settings: Settings
-    seed: Seed
-    planned_rounds: int
-    learner: Learner
-    validation: Samples | None
-
-
-@dataclass(frozen=True)
-class CallForBids:
-    """Who answered a round's call, in account order, with their bids and numbers of samples."""
-
-    round: int
-    accounts: Sequence[str]
-    bids: Floats
-    samples: Floats
-
-
-Call = CallForBids  # its name in fpin 0.1
-
-
-@dataclass(frozen=True)
-class Offer:
-    """A score per bidder, and optionally each one's ceiling as a share of `max-bid`.
-
-    `trials` train outside the auction, for their bid, or for `trial_price` if one is posted, for
-    all or for each. The `unrated` sit the round out.
-    """
-
-    scores: ArrayLike
-    ceilings: ArrayLike = 1.0
-    trials: Collection[str] = ()
-    trial_price: float | Mapping[str, float] | None = None
-    unrated: Collection[str] = ()
-
-
-@dataclass(frozen=True)
-class Update:
-    """A checked reply. `weights()` may read from disk: do not keep many results at once.
-
-    `notes` are those that the policy sent, as the recipe left them.
-    """
-
-    account: str
-    samples: int
-    loss_sum: float
-    importance: float
-    weights: Callable[[], Weights]
-    notes: Weights = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """What a policy finds in one model. With a `refusal`, the model is unused and unpaid.
-
-    The refusal goes on the client's receipt, and the `measures` into the ledger.
-    """
-
-    refusal: str | None = None
-    measures: Mapping[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    update: Update
-    noise_score: float
-    utility: float
-
-
 class Policy(ABC):
-    """Subclass this and write `offer`; the other steps default to FedAvg's.
+    """A method. Most need only three steps: `offer`, and perhaps `weigh` and `learn`.
+
+    Only `offer` must be written. Every other step defaults to FedAvg's.
 
     Whatever must outlast a round goes in `self.state`, an instance of the class's own `State`,
     or in `self.arrays`. Both are saved with each round's payments. Only `assess_round`, `weigh`,
-    `refine`, `learn` and `surveyed` may change them: a resumed round does not
-    call all the others.
+    `refine`, `learn` and `surveyed` may change them: a resumed round does not call all the others.
     """
 
     class State(BaseModel):
@@ -122,9 +47,20 @@ class Policy(ABC):
         self.state: Any = self.State()
         self.arrays: dict[str, np.ndarray] = {}
 
+    # The three steps that matter.
+
     @abstractmethod
     def offer(self, call: CallForBids) -> Offer:
         """Score the bidders."""
+
+    def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
+        """Each model's share of the average: one number, or one per array. 0 leaves it out."""
+        return [update.samples for update in updates]
+
+    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
+        """Take note of how the round went."""
+
+    # To change how winners train.
 
     def recipe(self, round: int, account: str) -> str | type[Recipe]:
         """How `account` is to train: a built-in recipe's name, a class, or `module:Class`."""
@@ -134,17 +70,7 @@ class Policy(ABC):
         """Arrays for the recipe to read and change. They come back in the same shapes."""
         return {}
 
-    def own_model(self, account: str) -> Weights | None:
-        """The model that `account` trains and is scored on, if it is not the global one."""
-        return None
-
-    def working_model(self, committed: Weights) -> Weights:
-        """The model that a round starts from, if it is not the last one published."""
-        return committed
-
-    def start_model_for(self, account: str) -> Weights | None:
-        """The model that `account` trains, if it is not the one that the round starts from."""
-        return self.own_model(account)
+    # To refuse work.
 
     def refuse(self, start: Weights, weights: Weights) -> str | None:
         """A reason to leave a well-formed model unused and unpaid, if there is one."""
@@ -156,9 +82,7 @@ class Policy(ABC):
         """Findings by account, from all of the round's models. By default, `refuse` judges each."""
         return {each.account: Assessment(self.refuse(start, each.weights())) for each in updates}
 
-    def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
-        """Each model's share of the average: one number, or one per array. 0 leaves it out."""
-        return [update.samples for update in updates]
+    # To keep other models than the one average.
 
     def refine(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
         """The new global model, given the round's average."""
@@ -168,12 +92,19 @@ class Policy(ABC):
         """The model to commit, score and hand to the user, given the round's new one."""
         return weights
 
-    def reason_to_stop(self) -> str | None:
-        """A sentence that says why no further round is worth its price, if none is."""
+    def working_model(self, committed: Weights) -> Weights:
+        """The model that a round starts from, if it is not the last one published."""
+        return committed
+
+    def own_model(self, account: str) -> Weights | None:
+        """The model that `account` trains and is scored on, if it is not the global one."""
         return None
 
-    def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
-        """Take note of how the round went."""
+    def start_model_for(self, account: str) -> Weights | None:
+        """The model that `account` trains, if it is not the one that the round starts from."""
+        return self.own_model(account)
+
+    # To measure noise, and to end a run early.
 
     def to_survey(self, call: CallForBids) -> Collection[str]:
         """The bidders to ask what the new global model makes of their labels."""
@@ -185,6 +116,12 @@ class Policy(ABC):
     def estimated_noise(self) -> Mapping[str, float]:
         """Each account's share of bad samples, for the report, if the policy estimates it."""
         return {}
+
+    def reason_to_stop(self) -> str | None:
+        """A sentence that says why no further round is worth its price, if none is."""
+        return None
+
+    # For a policy to call, and not to override.
 
     def luck(self, call: CallForBids) -> Floats:
         """A seeded draw between 0 and 1 per bidder, which nodes cannot foresee."""

@@ -9,11 +9,11 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
-from fpin.base.errors import FpinError
-from fpin.learning.model_file import read_model
-from fpin.ledger.entries import Round
-from fpin.ledger.run_folder import RunFolder
-from fpin.protocol.records import to_record, to_weights
+from fpin_core.base.errors import FpinError
+from fpin_core.learning.model_file import read_model
+from fpin_core.ledger.entries import Round
+from fpin_core.ledger.run_folder import RunFolder
+from fpin_core.protocol.records import to_record, to_weights
 from strategies.federation import Federation
 from strategies.round import checks, evaluation, steps
 from strategies.round.market import described
@@ -139,7 +139,7 @@ class PaidFederation(Strategy):
     def settle(self, grid: Grid) -> None:
         """Give every connected node the receipts that it still lacks."""
         members, round = self.federation.roster.connected(grid), self.ledger.last_round().round
-        self.server.market.handover.settle(grid, members, round, self.settings.bid_deadline)
+        self.server.market.outbox.settle(grid, members, round, self.settings.bid_deadline)
 
     def summary(self) -> None:
         pricing = self.settings.pricing or self.policy.pricing

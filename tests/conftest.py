@@ -2,7 +2,7 @@ import gc
 import logging
 import os
 
-from fpin.base.offline import SWITCHES
+from fpin_core.base.offline import SWITCHES
 
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 os.environ["HF_HUB_OFFLINE"] = "1"

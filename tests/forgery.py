@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from fpin.ledger.endings import write_checkpoint
-from fpin.ledger.ledger import Ledger
-from fpin.ledger.log import key_of
+from fpin_core.ledger.endings import write_checkpoint
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.log import key_of
 
 NEW_IN_2 = ("log", "checkpoints", "times", "absences", "endings", "settlements", "measures")
 

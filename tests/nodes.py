@@ -9,10 +9,10 @@ from flwr.app import Context, RecordDict
 import client_app
 from client_app.receipts import ReceiptBook
 from examples.sample_data import digits
-from fpin.base.node_keys import account_of
-from fpin.protocol.joining import is_joined, parted
-from fpin.protocol.messages import request_in
-from fpin_lab.engines.local import LocalGrid
+from fpin.engines.local import LocalGrid
+from fpin_core.base.node_keys import account_of
+from fpin_core.protocol.joining import is_joined, parted
+from fpin_core.protocol.messages import request_in
 from server_app import federation_run
 
 from support import ledger, small

@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from fpin.base.offline import offline_environment
+from fpin_core.base.offline import offline_environment
 
 from support import PROJECT
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fpin.config.settings import Settings
-from fpin.learning.learner import Learner
-from fpin.ledger.ledger import Ledger
-from fpin.report.summary import summary_of
-from fpin_lab.engines.local import LocalGrid, run_locally
-from fpin_lab.simulation.environment import Simulation
-from fpin_lab.simulation.world import World
+from client_app.simulation.world import World
+from fpin.engines.local import LocalGrid, run_locally
+from fpin_core.config.settings import Settings
+from fpin_core.learning.learner import Learner
+from fpin_core.ledger.ledger import Ledger
 from mechanism import rank
 from server_app.gather import examine
+from server_app.report.summary import summary_of
+from server_app.simulation.environment import Simulation
 from strategies.policies import policy_class
-from strategies.policy import CallForBids, Outcome, Setup, Update
+from strategies.values import CallForBids, Outcome, Setup, Update
 
 PROJECT = Path(__file__).parent.parent
 SMALL = {"clients": 8, "winners": 3, "rounds": 4, "samples_per_client": 30, "workers": 1}

@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 import tomllib
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,13 +11,12 @@ import pytest
 import fpin as api
 import strategies
 from fpin import __version__
-from fpin.base.moved import MOVED
-from fpin.config.settings import Settings
-from fpin.config.settings_file import LAUNCH_KEYS, read_values
+from fpin.engines.bundle import write_bundle
+from fpin.figures import FIGURES
 from fpin_cli import arguments
-from fpin_lab.engines.bundle import write_bundle
-from fpin_lab.figures import FIGURES
-from strategies.policies import POLICIES, policy_class
+from fpin_core.config.settings import Settings
+from fpin_core.config.settings_file import LAUNCH_KEYS, read_values
+from strategies.policies import POLICIES
 
 from support import PROJECT
 
@@ -91,13 +89,3 @@ def test_keys_are_private_and_never_replaced(fpin):
     assert (Path("keys/a.key").read_bytes(), Path("keys/b.key").exists()) == (before, False)
     assert "bare host name" in fpin("keys", "other", "--address", "host:9443", fails=True)
     assert "letters, digits" in fpin("keys", "other", "--node", "../x", fails=True)
-
-
-@pytest.mark.parametrize(("old", "new"), MOVED.items())
-def test_a_moved_module_keeps_its_old_name(old, new):
-    assert import_module(old) is import_module(new)
-
-
-def test_a_policy_that_a_released_study_stored_is_still_found():
-    stored = Settings(policy="fpin_cli.studies.plus_figures:WithoutRepair")
-    assert issubclass(policy_class(stored), POLICIES["fpin-plus"])

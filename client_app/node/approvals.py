@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fpin.base.errors import FpinError
-from fpin.base.files import read_text, write_whole
+from fpin_core.base.errors import FpinError
+from fpin_core.base.files import read_text, write_whole
 
 APPROVED, WAITING = "approved.txt", "waiting"
 MOST_WAITING = 20

@@ -11,8 +11,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from client_app.node.approvals import hash_of
-from fpin.base.errors import FpinError, listed, printable
-from fpin.base.own_code import TOP, source_files
+from fpin_core.base.errors import FpinError, listed, printable
+from fpin_core.base.own_code import TOP, source_files
 
 LARGEST = 2**25  # bytes, unpacked. Flower itself sends at most 10 MiB
 _FLOWERS_OWN = ("pyproject.toml", ".info/CONTENT")  # the node reads neither

@@ -12,10 +12,10 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 
-from fpin.base.errors import FpinError
-from fpin.protocol import flower_private as flower
-from fpin.protocol.flower_private import fleet_pb2
-from fpin.protocol.invitation import Invitation
+from fpin_core.base.errors import FpinError
+from fpin_core.protocol import flower_private as flower
+from fpin_core.protocol.flower_private import fleet_pb2
+from fpin_core.protocol.invitation import Invitation
 
 MOST_AHEAD, MOST_BEHIND = 4, 240  # seconds; the link refuses a clock 5 s fast or 305 s slow
 HEARTBEAT = 30  # seconds, of which the link allows two. Three beats are sent in each

@@ -11,10 +11,10 @@ from client_app.faults import Fault
 from client_app.node.approvals import Approvals, hash_of
 from client_app.node.bundles import Bundle
 from client_app.node.owner_file import OwnerFile
-from fpin.base.errors import printable
-from fpin.config.settings import A_FOLDER, READING, Settings, canonical, is_withheld
-from fpin.protocol.invitation import Invitation, reading_in
-from fpin.protocol.messages import UNAPPROVED_CODE, UNAPPROVED_ENCODER, UNAPPROVED_READING
+from fpin_core.base.errors import printable
+from fpin_core.config.settings import A_FOLDER, READING, Settings, canonical, is_withheld
+from fpin_core.protocol.invitation import Invitation, reading_in
+from fpin_core.protocol.messages import UNAPPROVED_CODE, UNAPPROVED_ENCODER, UNAPPROVED_READING
 
 _HOW_TO_READ = {*READING} - {"encoder", "encoder_revision", "encoder_precision", "task"}
 

@@ -22,15 +22,15 @@ from client_app.node.connection import (
     heading_of,
     reply_in,
 )
-from client_app.node.desk import Desk
+from client_app.node.dispatcher import Dispatcher
 from client_app.node.owner_file import OwnerFile
 from client_app.node.preflight import preflight
 from client_app.node.presence import announce, only_node_in
-from client_app.witness import trust_key
-from fpin.base.errors import FpinError, printable
-from fpin.protocol.invitation import Invitation
-from fpin.protocol.messages import NODE_FAILED
-from fpin.protocol.polling import pause
+from client_app.proofs import trust_key
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.protocol.invitation import Invitation
+from fpin_core.protocol.messages import NODE_FAILED
+from fpin_core.protocol.polling import pause
 
 IN_HAND = "message-in-hand.bin"
 RETRY_SECONDS = 2
@@ -44,9 +44,9 @@ def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
             log(INFO, "%s", printable(line))
         node = _Node(owner, invitation)  # only now: its key is tied to the data's path
         trust_key(owner.config.folder, invitation.operator_key)
-        with closing(Desk(owner, invitation)) as desk:
+        with closing(Dispatcher(owner, invitation)) as dispatcher:
             while True:
-                announce(owner.config.folder, False, f"Not connected. {node.session(desk)}")
+                announce(owner.config.folder, False, f"Not connected. {node.session(dispatcher)}")
                 time.sleep(RETRY_SECONDS)
 
 
@@ -63,7 +63,7 @@ class _Node:
             self._in_hand = kept if kept.message_object_trees else None
         self._file.unlink(missing_ok=True)  # it gets one more try, in case it was the cause
 
-    def session(self, desk: Desk) -> str:
+    def session(self, dispatcher: Dispatcher) -> str:
         """Returns why it has ended."""
         address = self._invitation.address
         try:
@@ -71,7 +71,7 @@ class _Node:
             with connected(self._invitation, self._key, self._folder) as connection:
                 self._has_joined = True
                 announce(self._folder, True, f"Connected to {address}.")
-                self._serve(connection, desk)
+                self._serve(connection, dispatcher)
         except NotAdmitted:
             return (
                 f"The operator has not admitted this node. Send them {self._owner.public_key_file}."
@@ -88,7 +88,7 @@ class _Node:
             log(ERROR, "The connection crashed.", exc_info=True)
             return f"It starts again after {type(error).__name__}."
 
-    def _serve(self, connection: Connection, desk: Desk) -> NoReturn:
+    def _serve(self, connection: Connection, dispatcher: Dispatcher) -> NoReturn:
         last_heard = time.monotonic()
         while True:
             asked = time.monotonic()
@@ -96,7 +96,7 @@ class _Node:
                 self._in_hand = self._keep(delivery)
             took = time.monotonic() - asked
             if self._in_hand:
-                self._finish(self._in_hand, connection, desk)
+                self._finish(self._in_hand, connection, dispatcher)
                 last_heard = time.monotonic()
             time.sleep(pause(time.monotonic() - last_heard, took))
 
@@ -105,7 +105,7 @@ class _Node:
             self._file.write_bytes(delivery.SerializeToString())
         return delivery
 
-    def _finish(self, delivery: Delivery, connection: Connection, desk: Desk) -> None:
+    def _finish(self, delivery: Delivery, connection: Connection, dispatcher: Dispatcher) -> None:
         """The message stays in hand only if the link has gone away.
 
         So does its reply: once an upload has begun, the link takes that very reply or none.
@@ -113,7 +113,7 @@ class _Node:
         self._in_hand = None
         try:
             if not (reply := reply_in(delivery)):
-                add_reply(delivery, reply := _reply_to(delivery, connection, desk))
+                add_reply(delivery, reply := _reply_to(delivery, connection, dispatcher))
                 self._keep(delivery)
             connection.reply(reply)
         except httpx.HTTPError as error:
@@ -126,12 +126,12 @@ class _Node:
         self._file.unlink(missing_ok=True)
 
 
-def _reply_to(delivery: Delivery, connection: Connection, desk: Desk) -> Message:
+def _reply_to(delivery: Delivery, connection: Connection, dispatcher: Dispatcher) -> Message:
     """The cause of a failure stays in the node's log."""
     heading = heading_of(delivery)
     try:
         run_id = heading.metadata.run_id
-        return desk.answer(run_id, connection.bundle, lambda: connection.fetch(delivery))
+        return dispatcher.answer(run_id, connection.bundle, lambda: connection.fetch(delivery))
     except httpx.HTTPError:
         raise
     except Exception as error:

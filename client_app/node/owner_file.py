@@ -9,11 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 
 from client_app.node_config import NodeConfig
-from fpin.base.errors import FpinError
-from fpin.base.files import write_whole
-from fpin.base.node_keys import new_private_key, public_half
-from fpin.config.settings import canonical
-from fpin.config.settings_file import read_toml
+from fpin_core.base.errors import FpinError
+from fpin_core.base.files import write_whole
+from fpin_core.base.node_keys import new_private_key, public_half
+from fpin_core.config.settings import canonical
+from fpin_core.config.settings_file import read_toml
 
 KEY = "node.key"
 _PATHS = ("data", "encoder", "state-dir", "key")

@@ -9,11 +9,11 @@ from client_app.node.gate import Gate
 from client_app.node.owner_file import OwnerFile
 from client_app.node_config import NodeConfig
 from client_app.own_site import OwnSite
-from fpin.base.errors import FpinError
-from fpin.base.machine import device_in_use
-from fpin.base.money import show
-from fpin.config.settings import Settings
-from fpin.protocol.invitation import Invitation
+from fpin_core.base.errors import FpinError
+from fpin_core.base.machine import device_in_use
+from fpin_core.base.money import show
+from fpin_core.config.settings import Settings
+from fpin_core.protocol.invitation import Invitation
 
 
 def preflight(owner: OwnerFile, invitation: Invitation) -> list[str]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 from flwr.common import log
 
-from fpin.base.errors import FpinError, printable
-from fpin.base.files import write_whole
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.base.files import write_whole
 
 FILE_NAME, _LOCK = "connection.json", "node.lock"
 

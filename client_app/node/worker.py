@@ -10,7 +10,7 @@ from pathlib import Path
 from flwr.app import Context, Message
 
 from client_app.faults import Fault
-from fpin.protocol.messages import NODE_FAILED, OVERDUE
+from fpin_core.protocol.messages import NODE_FAILED, OVERDUE
 
 
 class Worker:

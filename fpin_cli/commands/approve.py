@@ -2,8 +2,8 @@ import shlex
 from argparse import Namespace
 
 from client_app.node.approvals import Approvals
+from client_app.node.folders import one_node_folder
 from client_app.node.presence import FILE_NAME
-from fpin_cli.deploy.node_folders import one_node_folder
 
 
 def main(args: Namespace) -> None:

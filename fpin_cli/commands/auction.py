@@ -1,14 +1,14 @@
 import sys
 from argparse import Namespace
 
-from fpin.base.errors import FpinError
-from fpin.base.money import LARGEST_BID, exact, show, to_millionths
-from fpin.config.settings import Settings
-from fpin.data.readers.sheets import Sheet, read_sheet
-from fpin.data.spelling import fold
-from fpin.ledger.auction import Auction
-from fpin.ledger.entries import AUCTION, Bid, Terms
 from fpin_cli.output import print_rows
+from fpin_core.base.errors import FpinError
+from fpin_core.base.money import LARGEST_BID, exact, show, to_millionths
+from fpin_core.config.settings import Settings
+from fpin_core.data.readers.sheets import Sheet, read_sheet
+from fpin_core.data.spelling import fold
+from fpin_core.ledger.auction import Auction
+from fpin_core.ledger.entries import AUCTION, Bid, Terms
 from mechanism.noise import SMALLEST_NOISE_SCORE
 
 

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
-from fpin.config.settings import names_in
+from fpin.studies.auditing import audit
 from fpin_cli.given import given_values, study_options
 from fpin_cli.output import print_tables
-from fpin_lab.studies.auditing import audit
+from fpin_core.config.settings import names_in
 
 
 def main(args: Namespace) -> None:

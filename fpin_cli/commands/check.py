@@ -1,13 +1,13 @@
 import json
 from argparse import Namespace
 
-from fpin.base.errors import FpinError, listed, printable
-from fpin.config.settings import Settings
-from fpin.data.overview import Overview
-from fpin.data.schema import Column, Schema
+from fpin.api.check import check
 from fpin_cli.given import given_values
 from fpin_cli.output import Row, print_rows, table
-from fpin_lab.api.check import check
+from fpin_core.base.errors import FpinError, listed, printable
+from fpin_core.config.settings import Settings
+from fpin_core.data.overview import Overview
+from fpin_core.data.schema import Column, Schema
 
 MOST_ROWS = 100  # of a table on the terminal
 

@@ -2,12 +2,12 @@ import math
 from argparse import Namespace
 from collections.abc import Sequence
 
-from fpin.base.errors import FpinError, printable
-from fpin.config.settings import names_in
+from fpin.studies.comparison import OTHERS, compare, other_metrics
+from fpin.studies.result import spread
 from fpin_cli.given import given_values, study_options, unquoted
 from fpin_cli.output import print_tables
-from fpin_lab.studies.comparison import OTHERS, compare, other_metrics
-from fpin_lab.studies.result import spread
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.config.settings import names_in
 
 
 def main(args: Namespace) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from client_app.comparison import Comparison
+from client_app.node.folders import node_folders
+from client_app.proofs import ALARM
 from client_app.receipts import FILE_NAME, ReceiptBook
-from client_app.witness import ALARM
-from fpin.base.errors import FpinError, printable
-from fpin.base.money import exact, show
-from fpin.ledger.ledger import Ledger
-from fpin.ledger.verify import first_in_books
-from fpin_cli.deploy.node_folders import node_folders
 from fpin_cli.output import print_rows, warn
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.base.money import exact, show
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.verify import first_in_books
 
 
 def main(args: Namespace) -> int:

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
-from fpin.base.errors import listed, printable
+from fpin.api.runs import open_run
 from fpin_cli.output import table
-from fpin_lab.api.runs import open_run
+from fpin_core.base.errors import listed, printable
 
 MOST_ROWS = 40
 

@@ -6,11 +6,11 @@ from argparse import Namespace
 from importlib.metadata import PackageNotFoundError, distribution
 
 from fpin import __version__
-from fpin.base.errors import FpinError
-from fpin.base.files import refuse_file
-from fpin.config.settings import BUILT_IN_DATA, Settings
+from fpin.engines.bundle import app_document
 from fpin_cli.given import assignments
-from fpin_lab.engines.bundle import app_document
+from fpin_core.base.errors import FpinError
+from fpin_core.base.files import refuse_file
+from fpin_core.config.settings import BUILT_IN_DATA, Settings
 
 _TASK = '''"""Your own model, or your own way to read data. Set task = "task:MyTask" to use it."""
 

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
-from fpin.base.errors import FpinError
-from fpin_cli.deploy.credentials import link_files, node_files, write_files
+from fpin_core.base.errors import FpinError
+from server_app.link.credentials import link_files, node_files, write_files
 
 
 def main(args: Namespace) -> None:

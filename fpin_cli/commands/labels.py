@@ -1,21 +1,21 @@
 from argparse import Namespace
 from pathlib import Path
 
-from client_app.corrections import FILE_NAME, key_of, read_corrections
+from client_app.labels.contact_sheet import Row, contact_sheet
+from client_app.labels.corrections import FILE_NAME, key_of, read_corrections
+from client_app.labels.previews import previews
+from client_app.labels.suspects import rank_suspects
+from client_app.node.last_model import load_model, node_model
+from client_app.simulation.site import SimulatedSite
+from client_app.simulation.world import world_for
 from client_app.sites import Site
-from fpin.base.errors import FpinError, unknown
-from fpin.base.files import write_whole
-from fpin.data.readers.sheets import to_csv
-from fpin.learning.learner import Learner
-from fpin.learning.suspects import rank_suspects
-from fpin.ledger.ledger import FILE_NAME as LEDGER
-from fpin.report.contact_sheet import Row, contact_sheet
-from fpin.report.previews import previews
-from fpin_cli.deploy.node_models import load_model, node_model
+from fpin.engines.trained import trained_model
 from fpin_cli.output import table
-from fpin_lab.engines.trained import trained_model
-from fpin_lab.simulation.site import SimulatedSite
-from fpin_lab.simulation.world import world_for
+from fpin_core.base.errors import FpinError, unknown
+from fpin_core.base.files import write_whole
+from fpin_core.data.readers.sheets import to_csv
+from fpin_core.learning.learner import Learner
+from fpin_core.ledger.ledger import FILE_NAME as LEDGER
 
 
 def main(args: Namespace) -> None:

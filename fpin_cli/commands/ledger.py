@@ -1,14 +1,14 @@
 import sys
 from argparse import Namespace
 
-from fpin.base.errors import printable
-from fpin.base.money import exact, show
-from fpin.ledger.debts import find_account
-from fpin.ledger.entries import Rules
-from fpin.ledger.ledger import KEY, Ledger
-from fpin.ledger.statement import statement
-from fpin.ledger.verify import first_difference
 from fpin_cli.output import print_rows
+from fpin_core.base.errors import printable
+from fpin_core.base.money import exact, show
+from fpin_core.ledger.debts import find_account
+from fpin_core.ledger.entries import Rules
+from fpin_core.ledger.ledger import KEY, Ledger
+from fpin_core.ledger.statement import statement
+from fpin_core.ledger.verify import first_difference
 
 
 def main(args: Namespace) -> int:

@@ -9,14 +9,14 @@ from typing import NoReturn
 import httpx
 from filelock import FileLock, Timeout
 
-from fpin.base.errors import FpinError, printable
-from fpin.config.settings_file import read_values
-from fpin.protocol.flower_private import ControlHttpClient
-from fpin.protocol.invitation import FILE_NAME
-from fpin_cli.deploy.link_folder import MEMBERS, prepare, private_address
-from fpin_cli.deploy.members import roll_call
-from fpin_cli.deploy.services import LOG, Service, services, until_stopped
 from fpin_cli.given import assignments
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.config.settings_file import read_values
+from fpin_core.protocol.flower_private import ControlHttpClient
+from fpin_core.protocol.invitation import FILE_NAME
+from server_app.link.folder import MEMBERS, prepare, private_address
+from server_app.link.members import roll_call
+from server_app.link.services import LOG, Service, services, until_stopped
 
 LOOK_SECONDS = 2
 

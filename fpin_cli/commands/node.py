@@ -6,8 +6,8 @@ from argparse import Namespace
 from client_app.node.loop import run_node
 from client_app.node.owner_file import OwnerFile
 from client_app.node.serve import log_with_times
-from fpin.protocol.invitation import Invitation
-from fpin_cli.deploy.services import until_stopped
+from fpin_core.protocol.invitation import Invitation
+from server_app.link.services import until_stopped
 
 _UNIT = """\
 [Unit]

@@ -3,9 +3,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 from datetime import date
 
-from fpin.base.errors import FpinError
-from fpin.base.files import refuse_file, write_whole
-from fpin.ledger.debts import (
+from fpin_cli.given import day_in
+from fpin_cli.output import print_rows, warn
+from fpin_core.base.errors import FpinError
+from fpin_core.base.files import refuse_file, write_whole
+from fpin_core.ledger.debts import (
     UNDATED,
     Balance,
     Books,
@@ -15,8 +17,6 @@ from fpin.ledger.debts import (
     missing_parts,
     read_books,
 )
-from fpin_cli.given import day_in
-from fpin_cli.output import print_rows, warn
 
 
 def main(args: Namespace) -> None:
@@ -53,7 +53,7 @@ def _give_notices(runs: Sequence[Books], dated: bool) -> None:
 def _write_statements(
     args: Namespace, debts: Sequence[Debt], runs: Sequence[Books], since: date | None, until: date
 ) -> None:
-    from fpin.report.owner_statement import owner_statement
+    from server_app.report.owner_statement import owner_statement
 
     refuse_file(args.statements)
     args.statements.mkdir(parents=True, exist_ok=True)

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import numpy as np
 
+from client_app.node.folders import places_of
+from client_app.node.last_model import load_model, node_model
 from client_app.own_site import LAST_RUN
 from client_app.receipts import FILE_NAME as RECEIPTS
-from fpin.learning.learner import Learner
-from fpin.ledger.ledger import FILE_NAME as LEDGER
-from fpin_cli.deploy.node_folders import places_of
-from fpin_cli.deploy.node_models import load_model, node_model
+from fpin.api.predictions import columns_of, predict
+from fpin.engines.trained import trained_model
 from fpin_cli.output import print_rows, warn
-from fpin_lab.api.predictions import columns_of, predict
-from fpin_lab.engines.trained import trained_model
+from fpin_core.learning.learner import Learner
+from fpin_core.ledger.ledger import FILE_NAME as LEDGER
 
 _MOST_SHOWN = 10  # classes, on the terminal
 

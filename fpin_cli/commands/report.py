@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from fpin.report.run_report import write_report
+from server_app.report.run_report import write_report
 
 
 def main(args: Namespace) -> None:

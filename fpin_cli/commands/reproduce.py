@@ -1,12 +1,12 @@
 from argparse import Namespace
 
-from fpin.base.errors import look_up
-from fpin.base.plugins import load_object
+from fpin.figures import FIGURES
+from fpin.figures.plan import Plan
+from fpin.studies.study import Study
 from fpin_cli.given import assignments
 from fpin_cli.output import print_tables
-from fpin_lab.figures import FIGURES
-from fpin_lab.figures.plan import Plan
-from fpin_lab.studies.study import Study
+from fpin_core.base.errors import look_up
+from fpin_core.base.plugins import load_object
 
 
 def main(args: Namespace) -> None:
@@ -23,6 +23,6 @@ def main(args: Namespace) -> None:
         changes,
     )
     for reference in wanted:
-        load_object(f"fpin_lab.figures.{reference}")(plan)
+        load_object(f"fpin.figures.{reference}")(plan)
         print_tables(plan.study.tables)
     print(f"\nEach table's plot, where it has one, is beside it in {args.out}")

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
+from fpin.api.runs import Run
 from fpin_cli.closing import closing_table, print_data
 from fpin_cli.given import assignments
-from fpin_lab.api.runs import Run
 
 
 def main(args: Namespace) -> None:

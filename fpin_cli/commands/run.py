@@ -1,8 +1,8 @@
 from argparse import Namespace
 
+from fpin.api.runs import run
 from fpin_cli.closing import closing_table, print_data
 from fpin_cli.given import given_values
-from fpin_lab.api.runs import run
 
 
 def main(args: Namespace) -> None:

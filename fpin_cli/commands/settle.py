@@ -3,11 +3,11 @@ from argparse import Namespace
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from fpin.base.errors import FpinError, printable
-from fpin.base.money import UNIT
-from fpin.ledger.settling import Remittance, settle
 from fpin_cli.given import day_in
 from fpin_cli.output import warn
+from fpin_core.base.errors import FpinError, printable
+from fpin_core.base.money import UNIT
+from fpin_core.ledger.settling import Remittance, settle
 
 LONGEST_REFERENCE = 140  # characters, as on a bank transfer
 

@@ -3,14 +3,14 @@ import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 
+from client_app.node.folders import node_folders
 from client_app.node.presence import FILE_NAME as PRESENCE
 from client_app.privacy import FILE_NAME as SPENDING
 from client_app.receipts import FILE_NAME as RECEIPTS
 from client_app.status import Status, status_of
-from fpin.base.errors import printable
-from fpin.base.money import show, to_units
-from fpin_cli.deploy.node_folders import node_folders
 from fpin_cli.output import print_rows
+from fpin_core.base.errors import printable
+from fpin_core.base.money import show, to_units
 
 MOST_ROUNDS = 10  # of the latest run, on the terminal
 

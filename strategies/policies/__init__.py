@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 
-from fpin.base.plugins import load_class, reference_to
-from fpin.config.settings import Settings
+from fpin_core.base.plugins import load_class, reference_to
+from fpin_core.config.settings import Settings
 from strategies.policy import Policy
 
 _BUILT_IN = {
     "fpin": "fpin:Fpin",
     "fpin-plus": "fpin_plus:FpinPlus",
-    "fpin-appraised": "appraised:FpinAppraised",
-    "fedavg": "fedavg:FedAvg",
-    "oort": "oort:Oort",
-    "fncl": "fncl:Fncl",
-    "clp": "clp:Clp",
-    "mcp": "mcp:Mcp",
-    "fedtrans": "fedtrans:FedTrans",
-    "divfl": "divfl:DivFl",
-    "fedcorr": "fedcorr:FedCorr",
-    "robust-fl": "robust_fl:RobustFl",
-    "rhfl": "rhfl:Rhfl",
-    "median": "median:FedMedian",
-    "fltrust": "fltrust:FlTrust",
+    "fpin-appraised": "appraised.policy:FpinAppraised",
+    "fedavg": "baselines.fedavg:FedAvg",
+    "oort": "baselines.oort:Oort",
+    "fncl": "baselines.fncl:Fncl",
+    "clp": "baselines.clp:Clp",
+    "mcp": "baselines.mcp:Mcp",
+    "fedtrans": "baselines.fedtrans:FedTrans",
+    "divfl": "baselines.divfl:DivFl",
+    "fedcorr": "baselines.fedcorr:FedCorr",
+    "robust-fl": "baselines.robust_fl:RobustFl",
+    "rhfl": "baselines.rhfl:Rhfl",
+    "median": "baselines.median:FedMedian",
+    "fltrust": "baselines.fltrust:FlTrust",
 }
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from mechanism import bandit_scores
-from strategies.policy import CallForBids, Offer, Outcome, Policy
+from strategies.policy import Policy
+from strategies.values import CallForBids, Offer, Outcome
 
 
 class Fpin(Policy):

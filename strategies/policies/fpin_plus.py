@@ -10,19 +10,18 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from fpin.base.seeds import derive
-from fpin.learning.weights import Share, Weights
-from fpin.protocol.messages import Survey
+from fpin_core.base.seeds import derive
+from fpin_core.learning.weights import Share, Weights
+from fpin_core.protocol.messages import Survey
 from mechanism import quality
 from mechanism.deliveries import looks_trained
 from mechanism.labels import HIGHEST_NOISE_RATE, softmax, unlikely_mass
 from strategies.policies.momentum import WithMomentum
-from strategies.policy import CallForBids, Offer, Update
+from strategies.values import CallForBids, Offer, Update
 
 WARM_UP = 3  # rounds before the global model is fit to judge labels
-EARLY_SURVEYS, SURVEY_EVERY = (2, 4, 7), 5
-TRIAL_EVERY = 20
-FADING = 0.9  # of a past turn, each round
+EARLY_SURVEYS, SURVEY_EVERY = (2, 4, 7), 5  # unpaid work, so rarer once the model changes slowly
+TRIAL_EVERY = 20  # rounds. A trial pays every client, so it is dear
 
 
 class FpinPlus(WithMomentum):
@@ -66,13 +65,10 @@ class FpinPlus(WithMomentum):
         return None if looks_trained(changes) else "the model shows no sign of training"
 
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
-        """The cheap win often, so without a discount the model would lean on their data."""
         if self._is_trial(round):
             self._measure(round, start, updates)
         accounts = [update.account for update in updates]
-        turns = self.state.turns = {a: FADING * count for a, count in self.state.turns.items()}
-        turns |= {account: turns.get(account, 0) + 1 for account in accounts}
-        worth = self._qualities(accounts) / np.sqrt([turns[account] for account in accounts])
+        worth = self._qualities(accounts) / quality.take_turns(self.state.turns, accounts)
         return [update.samples * each for update, each in zip(updates, worth.tolist(), strict=True)]
 
     def to_survey(self, call: CallForBids) -> Collection[str]:

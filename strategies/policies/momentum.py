@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpin.learning.weights import Weights
-from strategies.policy import Policy, Update
+from fpin_core.learning.weights import Weights
+from strategies.policy import Policy
+from strategies.values import Update
 
 
 class WithMomentum(Policy):

@@ -8,18 +8,17 @@ from tokenize import TokenError
 import numpy as np
 from flwr.app import Array, ArrayRecord, RecordDict
 
-from fpin.base.errors import FpinError
-from fpin.learning.weights import Weights
-from fpin.protocol.joining import is_joined, parted
-from fpin.protocol.messages import EvaluateReply, TrainReply
-from fpin.protocol.records import decode
-from strategies.policy import Assessment, Update
+from fpin_core.base.errors import FpinError
+from fpin_core.learning.weights import LARGEST_STATISTIC, Weights, has_diverged
+from fpin_core.protocol.joining import is_joined, parted
+from fpin_core.protocol.messages import LARGEST_MEAN_LOSS, EvaluateReply, TrainReply
+from fpin_core.protocol.records import decode
 from strategies.transport.broadcast import Answer
 from strategies.transport.replies import Unusable
+from strategies.values import Assessment, Update
 
 LARGEST_ARRAY_HEADER = 1024  # bytes
-LARGEST_MEAN_LOSS = 1e4
-LARGEST_PARAMETER, LARGEST_STATISTIC = 1e6, 1e12
+ROUNDING = 1e-3  # of a node's sums, which it may have added up in float32
 DIVERGED = "the model holds NaN, infinity or a huge value"
 IMPOSSIBLE_LOSSES = "the losses are huge or impossible"
 
@@ -38,16 +37,6 @@ def delivery(
             raise Unusable("the model has a negative batch-norm variance or count")
     _check_training(reply := answer.body(TrainReply), sizes[answer.account])
     return reply, weights, _read_notes(answer.parts(), notes)
-
-
-def has_diverged(weights: Weights, start: Weights, trainable: list[str]) -> bool:
-    for name, array in weights.items():
-        limit = LARGEST_PARAMETER if name in trainable else LARGEST_STATISTIC
-        # A model may hold larger constants of its own, such as an attention mask of -inf.
-        sane = not array.size or -limit <= float(array.min()) <= float(array.max()) <= limit
-        if not (sane or np.array_equal(array, start[name])):
-            return True
-    return False
 
 
 def _parted(content: RecordDict, like: Weights) -> RecordDict:
@@ -91,7 +80,10 @@ def _check_training(reply: TrainReply, samples_bid: int) -> None:
     if reply.samples != samples_bid:
         raise Unusable("the number of samples differs from the bid's")
     # For losses of zero or more, Σ loss ≤ |D|·√(mean loss²) ≤ √|D|·Σ loss.
-    low, high = reply.loss_sum * 0.999 - 1e-9, reply.loss_sum * math.sqrt(reply.samples) * 1.001
+    low, high = (
+        reply.loss_sum * (1 - ROUNDING) - 1e-9,
+        reply.loss_sum * math.sqrt(reply.samples) * (1 + ROUNDING),
+    )
     if reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples or not low <= reply.importance <= high:
         raise Unusable(IMPOSSIBLE_LOSSES)
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from flwr.serverapp import Grid
 
-from fpin.config.groups import MarketSettings
-from fpin.protocol.messages import BidReply
+from fpin_core.config.groups import MarketSettings
+from fpin_core.protocol.messages import BidReply
 from strategies.transport.broadcast import Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.waiting import replies_to

@@ -8,11 +8,11 @@ from logging import INFO
 from flwr.app import ArrayRecord, Message
 from flwr.common import log
 
-from fpin.base.money import UNIT
-from fpin.learning.weights import Weights
-from fpin.ledger.scores import Scores
-from fpin.protocol.messages import EVALUATE, EvaluateReply
-from fpin.protocol.records import to_record
+from fpin_core.base.money import UNIT
+from fpin_core.learning.weights import Weights
+from fpin_core.ledger.scores import Scores
+from fpin_core.protocol.messages import EVALUATE, EvaluateReply
+from fpin_core.protocol.records import to_record
 from mechanism.metrics import Tally
 from strategies.federation import Federation
 from strategies.round.checks import check_evaluation

@@ -8,10 +8,10 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from fpin.base.files import write_whole
-from fpin.learning.weights import Weights
-from fpin.protocol.messages import TrainReply
-from strategies.policy import Update
+from fpin_core.base.files import write_whole
+from fpin_core.learning.weights import Weights
+from fpin_core.protocol.messages import TrainReply
+from strategies.values import Update
 
 IN_MEMORY_BYTES = 2**26
 _SUMS = {"samples": np.dtype("<i8"), "loss_sum": np.dtype("<f8"), "importance": np.dtype("<f8")}

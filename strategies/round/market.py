@@ -8,20 +8,21 @@ import numpy as np
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError, listed, printable
-from fpin.base.money import UNIT, to_millionths
-from fpin.config.groups import MarketSettings
-from fpin.ledger.auction import Auction, terms_of
-from fpin.ledger.entries import AUCTION, BENCHED, POSTED, TRIAL, UNRATED, Absence, Bid
-from fpin.ledger.ledger import Ledger
-from fpin.protocol.messages import BID, BidReply
-from strategies.policy import CallForBids, Offer, Policy, rules_of
-from strategies.round.bench import Bench
+from fpin_core.base.errors import FpinError, listed, printable
+from fpin_core.base.money import UNIT, to_millionths
+from fpin_core.config.groups import MarketSettings
+from fpin_core.ledger.auction import Auction, terms_of
+from fpin_core.ledger.entries import AUCTION, POSTED, SUSPENDED, TRIAL, UNRATED, Absence, Bid
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.protocol.messages import BID, BidReply
+from strategies.policy import Policy, rules_of
 from strategies.round.early_bids import EarlyBids
-from strategies.round.handover import Handover
+from strategies.round.outbox import Outbox
+from strategies.round.suspensions import Suspensions
 from strategies.transport.broadcast import EXHAUSTED, Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
+from strategies.values import CallForBids, Offer
 
 DECLINED, NO_SAMPLES = "it chose to sit the round out", "it has no samples of the run's classes"
 AWAY, NEWLY_CONNECTED = "it was not connected", "it was not connected when bids were last taken"
@@ -33,7 +34,7 @@ class Market:
         self, settings: MarketSettings, ledger: Ledger, policy: Policy, sender: Sender
     ) -> None:
         self.settings, self.ledger, self.policy, self.sender = settings, ledger, policy, sender
-        self.bench, self.handover = Bench(ledger), Handover(ledger, sender)
+        self.suspensions, self.outbox = Suspensions(ledger), Outbox(ledger, sender)
         self.early, self._answering = EarlyBids(settings, sender), set[str]()
 
     def available(self, spent: int) -> int | None:
@@ -102,12 +103,12 @@ class Market:
         broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
         classes = self.policy.setup.learner.schema.classes
         for account, member in members.items():
-            broadcast.ask(account, member, classes=classes, **self.handover.for_bid(account))
+            broadcast.ask(account, member, classes=classes, **self.outbox.for_bid(account))
         return broadcast
 
     def _bid_in(self, given: BidReply | Answer, account: str, round: int) -> Bid:
         reply = given.body(BidReply) if isinstance(given, Answer) else given
-        self.handover.acknowledge(account, reply)
+        self.outbox.acknowledge(account, reply)
         self._answering.add(account)
         if reply.samples > self.settings.max_samples:
             raise Unusable("it claims more than max-samples")
@@ -121,11 +122,11 @@ class Market:
     def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
         """Score `bids` and pick the awards. Nothing is recorded."""
         settings, policy = self.settings, self.policy
-        benched = self.bench.benched((bid.account for bid in bids), round)
-        active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in benched]
+        suspended = self.suspensions.suspended((bid.account for bid in bids), round)
+        active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in suspended]
         scored = self._scored(active, policy.offer(call_of(round, active))) if active else []
         scored += [
-            bid._replace(score=0.0, standing=BENCHED) for bid in bids if bid.account in benched
+            bid._replace(score=0.0, standing=SUSPENDED) for bid in bids if bid.account in suspended
         ]
         available = self.available(self.ledger.last_round().spent)
         terms = terms_of(round, settings, rules_of(policy), scored, available)
@@ -156,7 +157,7 @@ class Market:
 
 
 def call_of(round: int, bids: Sequence[Bid]) -> CallForBids:
-    active = [bid for bid in bids if bid.standing != BENCHED]
+    active = [bid for bid in bids if bid.standing != SUSPENDED]
     return CallForBids(
         round,
         [bid.account for bid in active],

@@ -7,10 +7,10 @@ from itertools import chain
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fpin.base.saved_classes import named
-from fpin.learning.weights import Weights
-from fpin.protocol.messages import TRAIN
-from fpin.protocol.records import to_record
+from fpin_core.base.saved_classes import named
+from fpin_core.learning.weights import Weights
+from fpin_core.protocol.messages import TRAIN
+from fpin_core.protocol.records import to_record
 from strategies.round.inbox import Inbox
 from strategies.round.server import Server
 from strategies.transport.broadcast import OFFLINE, REFUSES, Answer, Broadcast
@@ -37,7 +37,7 @@ class Orders:
         self._start, self._deadline = to_record(start), server.folder.settings.train_deadline
         self._give_up = time.monotonic() + self._deadline
         wanted = [account for account in inbox.notes if account not in inbox]
-        known = server.market.handover.can_prove_to
+        known = server.market.outbox.can_prove_to
         ready = {a: members[a] for a in wanted if a in members and known(a)}
         self._awaited = set(wanted) - ready.keys() if server.federation.roster.may_leave else set()
         self._others = {a: member for a, member in members.items() if a not in inbox.notes}
@@ -52,11 +52,11 @@ class Orders:
                 self._awaited.add(answer.account)
             else:
                 yield answer
-        roster, handover = self._server.federation.roster, self._server.market.handover
+        roster, outbox = self._server.federation.roster, self._server.market.outbox
         while self._awaited:
             last_look = time.monotonic() > self._give_up
             back = {a: m for a, m in roster.connected(self._grid).items() if a in self._awaited}
-            silent = handover.greet(self._grid, back, self._round, self._deadline)
+            silent = outbox.greet(self._grid, back, self._round, self._deadline)
             answers = [Answer(a, "", self._round, None, reason) for a, reason in silent.items()]
             orders = self._to({a: member for a, member in back.items() if a not in silent})
             for answer in chain(answers, orders.send(self._grid)):
@@ -82,6 +82,6 @@ class Orders:
                 next_bid=early,
                 classes=schema.classes if early else (),
                 recipe=named(server.policy.recipe(round, account), server.folder.settings.app_dir),
-                **server.market.handover.for_order(account, round),
+                **server.market.outbox.for_order(account, round),
             )
         return orders

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from fpin.learning.model_file import model_bytes
-from fpin.learning.weights import Weights
-from fpin.ledger.endings import write_checkpoint
-from fpin.ledger.entries import Round
-from fpin.ledger.run_folder import RunFolder
+from fpin_core.learning.model_file import model_bytes
+from fpin_core.learning.weights import Weights
+from fpin_core.ledger.endings import write_checkpoint
+from fpin_core.ledger.entries import Round
+from fpin_core.ledger.run_folder import RunFolder
 from strategies.federation import Federation
 from strategies.policy import Policy, rules_of
 from strategies.round.market import Market

@@ -10,23 +10,23 @@ from dataclasses import dataclass
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fpin.learning.weights import Share, Weights, fractions, squared_distance
-from fpin.ledger.auction import Auction
-from fpin.ledger.entries import Estimate, Measure, Payment, Round
-from fpin.ledger.run_folder import INBOX
-from fpin.ledger.scores import Scores, keep_scores
+from fpin_core.learning.weights import Share, Weights, fractions, squared_distance
+from fpin_core.ledger.auction import Auction
+from fpin_core.ledger.entries import Estimate, Measure, Payment, Round
+from fpin_core.ledger.run_folder import INBOX
+from fpin_core.ledger.scores import Scores, keep_scores
 from mechanism import noise_scores, utilities
-from strategies.policy import CallForBids, Outcome, Update
+from strategies.aggregators import combine
 from strategies.round import checks
-from strategies.round.aggregators import combine
 from strategies.round.inbox import Inbox
 from strategies.round.market import call_of
 from strategies.round.orders import Orders
 from strategies.round.server import Server
-from strategies.round.tuning import fine_tuned
+from strategies.server_training import fine_tuned
 from strategies.transport.broadcast import OFFLINE
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
+from strategies.values import CallForBids, Outcome, Update
 
 
 @dataclass(frozen=True)
@@ -174,8 +174,8 @@ def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:
     estimates = [Estimate(round, *item) for item in changed.items()]
     folder.ledger.commit_round(entry, payments, estimates, server.policy.save(), assessed.measures)
     server.estimates.update(changed)
-    server.market.bench.note(payments)
-    server.market.handover.note(payments)
+    server.market.suspensions.note(payments)
+    server.market.outbox.note(payments)
     folder.drop_old_models()
     awarded.inbox.clear()
     return entry

@@ -10,10 +10,10 @@ from flwr.app import ArrayRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fpin.data.findings import NOT_CLASSES
-from fpin.protocol import messages as codes
-from fpin.protocol.joining import Pieces, joined, pieces_of
-from fpin.protocol.messages import R, Reply, Request, pack
+from fpin_core.data.findings import NOT_CLASSES
+from fpin_core.protocol import messages as codes
+from fpin_core.protocol.joining import Pieces, joined, pieces_of
+from fpin_core.protocol.messages import R, Reply, Request, pack
 from strategies.transport.replies import Unusable, read_body
 from strategies.transport.roster import Member, Roster
 from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to

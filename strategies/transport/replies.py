@@ -3,7 +3,7 @@
 from flwr.app import ConfigRecord, RecordDict
 from pydantic import ValidationError
 
-from fpin.protocol.messages import Description, EvaluateReply, R, TrainReply
+from fpin_core.protocol.messages import Description, EvaluateReply, R, TrainReply
 
 LARGEST_BODY, LARGEST_DESCRIPTION = 2**12, 2**23  # characters
 

@@ -11,13 +11,13 @@ from typing import Any
 from flwr.app import Error
 from flwr.serverapp import Grid
 
-from fpin.base.errors import FpinError
-from fpin.base.node_keys import account_of
-from fpin.base.seeds import Seed
-from fpin.config.groups import MarketSettings
-from fpin.config.settings import Settings
-from fpin.ledger.run_folder import SECRET, RunFolder
-from fpin.protocol.messages import Reply, Request
+from fpin_core.base.errors import FpinError
+from fpin_core.base.node_keys import account_of
+from fpin_core.base.seeds import Seed
+from fpin_core.config.groups import MarketSettings
+from fpin_core.config.settings import Settings
+from fpin_core.ledger.run_folder import SECRET, RunFolder
+from fpin_core.protocol.messages import Reply, Request
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
-from fpin.protocol import flower_private as flower
-from fpin.protocol.polling import pause
+from fpin_core.protocol import flower_private as flower
+from fpin_core.protocol.polling import pause
 from strategies.transport.roster import Roster
 
 UNDECODABLE = 199  # an error code

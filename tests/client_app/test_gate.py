@@ -14,14 +14,14 @@ from client_app.node.bundles import Bundle, installed
 from client_app.node.gate import Gate
 from client_app.node.owner_file import OwnerFile
 from client_app.node.presence import only_node_in
-from fpin.base.errors import FpinError
-from fpin.config.settings import Settings
-from fpin.protocol import messages
-from fpin.protocol.flower_private import become_server
-from fpin.protocol.messages import Request, pack, request_in
-from fpin_cli.deploy.link_folder import prepare
+from fpin_core.base.errors import FpinError
+from fpin_core.config.settings import Settings
+from fpin_core.protocol import messages
+from fpin_core.protocol.flower_private import become_server
+from fpin_core.protocol.messages import Request, pack, request_in
+from server_app.link.folder import prepare
 
-MONEY = "fpin/base/money.py"
+MONEY = "fpin_core/base/money.py"
 
 
 def bundle(**changes):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from client_app.node_config import NodeConfig
-from fpin.base.errors import FpinError
-from fpin.base.money import UNIT
-from fpin.protocol.messages import SimulatedClient
+from fpin_core.base.errors import FpinError
+from fpin_core.base.money import UNIT
+from fpin_core.protocol.messages import SimulatedClient
 
 from nodes import Node, deploy, on
 from support import PROJECT, ledger
@@ -160,12 +160,14 @@ def test_a_deployments_draws_come_from_a_secret_that_nodes_never_see():
     assert Path("run/secret").stat().st_mode & 0o077 == 0
 
 
-def test_a_real_node_and_a_real_server_load_nothing_from_the_lab():
-    script = "import sys, client_app.work, server_app; print(*sys.modules)"
-    assert "fpin_lab" not in subprocess.check_output([sys.executable, "-c", script], text=True)
+def test_a_real_node_and_a_real_server_load_nothing_of_the_simulation():
+    script = "import sys, client_app.work, server_app.main; print(*sys.modules)"
+    assert "client_app.simulation" not in subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    )
 
 
-def test_answering_a_bid_loads_neither_torch_nor_the_lab():
+def test_answering_a_bid_loads_neither_torch_nor_the_simulation():
     node = Node(0)
     request = dict(deploy([node], rounds=1, test_data="digits").sent)["query.bid"]
     shutil.rmtree(node.folder)  # it has seen later checkpoints than this request's
@@ -173,12 +175,13 @@ def test_answering_a_bid_loads_neither_torch_nor_the_lab():
     script = f"""
 import sys, client_app
 from flwr.app import Context, Message, RecordDict
-from fpin.protocol.messages import Request, pack
+from fpin_core.protocol.messages import Request, pack
 from flwr.supercore.task_identity import TaskIdentity as Identity
 Identity.run_id = Identity.node_id = Identity.task_id = 1
 message = Message(pack(Request.model_validate_json(sys.argv[1])), 1, "query.bid")
 reply = client_app.app(message, Context(1, 1, {node.config!r}, RecordDict(), {{}}))
-print(reply.content["body"]["json"], any(map(sys.modules.get, ["torch", "polars", "fpin_lab"])))
+heavy = "torch", "polars", "client_app.simulation"
+print(reply.content["body"]["json"], any(map(sys.modules.get, heavy)))
 """
     command, env = (
         [sys.executable, "-c", script, request.model_dump_json()],

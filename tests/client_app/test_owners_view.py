@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.config.settings import Settings
+from fpin_core.config.settings import Settings
 
 from nodes import Node, deploy
 

@@ -14,20 +14,20 @@ from flwr.app import Context, Message, RecordDict
 
 import client_app
 from client_app.privacy import last_standing
-from fpin.base.errors import FpinError
-from fpin.config.settings import Settings
-from fpin.data.agreement import agree
-from fpin.data.sources import open_store
-from fpin.data.store import Samples
-from fpin.learning.accounting import Release
-from fpin.learning.learner import Learner
-from fpin.learning.recipes.private_sgd import PrivateSgd
-from fpin.ledger.verify import first_difference
-from fpin.protocol import messages
-from fpin.protocol.flower_private import become_server
-from fpin.protocol.messages import Request, pack
-from fpin.protocol.records import to_record, to_weights
-from fpin.report.summary import summary_of
+from fpin_core.base.errors import FpinError
+from fpin_core.config.settings import Settings
+from fpin_core.data.agreement import agree
+from fpin_core.data.sources import open_store
+from fpin_core.data.store import Samples
+from fpin_core.learning.accounting import Release
+from fpin_core.learning.learner import Learner
+from fpin_core.learning.recipes.private_sgd import PrivateSgd
+from fpin_core.ledger.verify import first_difference
+from fpin_core.protocol import messages
+from fpin_core.protocol.flower_private import become_server
+from fpin_core.protocol.messages import Request, pack
+from fpin_core.protocol.records import to_record, to_weights
+from server_app.report.summary import summary_of
 from strategies.transport.broadcast import EXHAUSTED
 
 from nodes import Node, deploy

@@ -5,8 +5,8 @@ TEXT, PICTURES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-smal
 if __name__ == "__main__":
     import os
 
-    from fpin.base.offline import SWITCHES
-    from fpin.data.encoding.hub import locate
+    from fpin_core.base.offline import SWITCHES
+    from fpin_core.data.encoding.hub import locate
 
     os.environ.update(SWITCHES)
     from huggingface_hub import hf_hub_download

@@ -3,7 +3,7 @@
 import numpy as np
 
 import fpin
-from fpin_lab.simulation.world import World
+from client_app.simulation.world import World
 
 from support import run, small
 

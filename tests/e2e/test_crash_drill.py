@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from fpin.ledger.ledger import Ledger
-from fpin.ledger.run_folder import SETTINGS, SUMMARY, hold, settings_to_resume
-from fpin.ledger.verify import first_difference
 from fpin_cli.main import main
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import SETTINGS, SUMMARY, hold, settings_to_resume
+from fpin_core.ledger.verify import first_difference
 
 import released
 from nodes import Node, deploy

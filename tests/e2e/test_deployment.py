@@ -13,9 +13,9 @@ import yaml
 
 from client_app.receipts import ReceiptBook
 from deploy.federation import Services
-from fpin.base.errors import FpinError
-from fpin.ledger.verify import first_difference
-from fpin_lab.engines.link import Link, name_offline_nodes
+from fpin.engines.link import Link, name_offline_nodes
+from fpin_core.base.errors import FpinError
+from fpin_core.ledger.verify import first_difference
 
 from processes import descendant, environment, free_ports, shell
 from support import PROJECT, ledger

@@ -1,7 +1,7 @@
 from threadpoolctl import threadpool_limits
 
-from strategies.policies.fedtrans_discriminator import Discriminator
-from strategies.policies.fedtrans_inference import infer_clean
+from strategies.policies.baselines.fedtrans_discriminator import Discriminator
+from strategies.policies.baselines.fedtrans_inference import infer_clean
 
 from support import weak_votes
 

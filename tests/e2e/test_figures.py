@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from fpin.config.settings import Settings
-from fpin.config.settings_file import read_values
-from fpin_lab.figures import FIGURES
-from fpin_lab.figures.plan import Plan
-from fpin_lab.figures.readings import READINGS
+from fpin.figures import FIGURES
+from fpin.figures.plan import Plan
+from fpin.figures.readings import READINGS
+from fpin_core.config.settings import Settings
+from fpin_core.config.settings_file import read_values
 
 from support import PROJECT, csv_rows, flags
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.base.money import UNIT
-from fpin.report.summary import read_truth
+from fpin_core.base.money import UNIT
 from mechanism.ranks import rank_correlation
+from server_app.report.summary import read_truth
 
 from support import books, ledger, run
 

@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fpin.config.settings import Settings
-from fpin.config.settings_file import read_toml
-from fpin_lab.figures.markets import markets_of
-from fpin_lab.figures.plan import Plan
+from fpin.figures.markets import markets_of
+from fpin.figures.plan import Plan
+from fpin_core.config.settings import Settings
+from fpin_core.config.settings_file import read_toml
 from strategies.policies import POLICIES
 
 from support import csv_rows, flags, write

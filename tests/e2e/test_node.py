@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from client_app.node.connection import check_link
-from fpin.base.errors import FpinError
-from fpin.base.own_code import PACKAGES
-from fpin.protocol.invitation import Invitation
-from fpin_cli.deploy.credentials import link_files
+from fpin_core.base.errors import FpinError
+from fpin_core.base.own_code import PACKAGES
+from fpin_core.protocol.invitation import Invitation
+from server_app.link.credentials import link_files
 
 from nodes import Node
 from processes import descendant, environment, free_ports, shell, started, wait_until
@@ -39,7 +39,7 @@ class Slow(Task):
 # A node that dies when it has announced a model, and has sent none of it.
 DYING = """
 import os, sys
-from fpin.protocol import flower_private as flower
+from fpin_core.protocol import flower_private as flower
 from fpin_cli.main import main
 
 def push(objects, *more, real=flower.push_objects, **options):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import client_app
-from fpin.learning.model_file import read_model
+from fpin_core.learning.model_file import read_model
 
 import released
 from nodes import Node, deploy
@@ -92,7 +92,7 @@ with talk(pathlib.Path({str(PROJECT)!r})) as client_app.app:
 def test_work_that_was_delivered_to_a_released_server_is_paid_after_an_upgrade(code):
     crash = """
 import contextlib, nodes
-from fpin.ledger.ledger import Ledger
+from fpin_core.ledger.ledger import Ledger
 Ledger.commit_round = lambda *_: 1 / 0
 with contextlib.suppress(ZeroDivisionError):
     nodes.deploy([nodes.Node(n) for n in range(3)], policy="fedcorr", rounds=1)

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
-from fpin.base.errors import FpinError
-from fpin.ledger.ledger import Ledger
+from fpin_core.base.errors import FpinError
+from fpin_core.ledger.ledger import Ledger
 
 from nodes import Node
 from processes import environment, free_ports, listens, shell, started, wait_until

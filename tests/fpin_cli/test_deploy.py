@@ -8,9 +8,9 @@ import pytest
 
 from client_app.node.owner_file import OwnerFile
 from client_app.node_config import NodeConfig
-from fpin.base.errors import FpinError
-from fpin.protocol.invitation import Invitation
-from fpin_cli.deploy.link_folder import prepare
+from fpin_core.base.errors import FpinError
+from fpin_core.protocol.invitation import Invitation
+from server_app.link.folder import prepare
 
 from support import points, write
 

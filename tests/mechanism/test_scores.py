@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from fpin.learning.noise_rate import fit_noise
-from fpin.learning.suspects import rank_suspects
+from client_app.labels.suspects import rank_suspects
+from fpin_core.learning.noise_rate import fit_noise
 from mechanism import bandit_scores, flag_noisy, noise_scores, quality, regret, utilities
 from mechanism.labels import best_sharpness, losses
 from mechanism.ranks import rank_correlation

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from fpin.base.errors import FpinError
-from fpin.ledger.ledger import Ledger
-from fpin.ledger.run_folder import RunFolder, hold
+from fpin_core.base.errors import FpinError
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import RunFolder, hold
 
 from forgery import as_version_1
 from nodes import Node, deploy

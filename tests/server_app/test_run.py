@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from fpin.base.errors import FpinError
-from fpin.base.money import UNIT
-from fpin.ledger.verify import first_difference
-from fpin_lab.engines.local import LocalGrid
-from fpin_lab.simulation.world import World
+from client_app.simulation.world import World
+from fpin.engines.local import LocalGrid
+from fpin_core.base.errors import FpinError
+from fpin_core.base.money import UNIT
+from fpin_core.ledger.verify import first_difference
 from server_app import federation_run
 
 from support import books, flags, ledger, run, small
@@ -95,7 +95,7 @@ def test_models_spilled_to_disk_give_the_same_result(monkeypatch):
 def test_the_strategy_can_be_driven_through_flowers_own_loop():
     from flwr.serverapp.strategy import Strategy
 
-    from fpin.protocol.records import to_record
+    from fpin_core.protocol.records import to_record
 
     run("ours")
     grid = LocalGrid()

@@ -9,7 +9,7 @@ import pytest
 import torch
 from flwr.app import Array, ConfigRecord, Error, Message
 
-from fpin.ledger.verify import first_difference
+from fpin_core.ledger.verify import first_difference
 
 from nodes import Node, deploy, on
 from support import ledger
@@ -121,7 +121,7 @@ def test_an_unusable_model_is_unpaid_and_the_round_goes_on(faults):
     assert ledger().last_round().round == 3
     assert all(value.isfinite().all() for value in torch.load("run/model.pt").values())
     for node, reason in zip(nodes[:3], reasons, strict=True):
-        assert [reason in failure for failure in node.failures()] == [True, True]  # then benched
+        assert [reason in failure for failure in node.failures()] == [True, True]  # then suspended
         assert [receipt.payment for receipt in node.receipts()] == [0, 0]
     assert all(receipt.payment for node in nodes[3:] for receipt in node.receipts())
     assert len(ledger().awards(3)) == 3

@@ -1,8 +1,8 @@
 import pytest
 
-from fpin.base.errors import FpinError
-from strategies.policy import Setup
-from strategies.round.tuning import fine_tuned
+from fpin_core.base.errors import FpinError
+from strategies.server_training import fine_tuned
+from strategies.values import Setup
 
 from nodes import Node, deploy
 from support import books, ledger, practised, run, same

@@ -10,11 +10,11 @@ import pytest
 from flwr.app import Error, Message
 from flwr.common.constant import ErrorCode
 
-from fpin.base.errors import FpinError
-from fpin.ledger.entries import AUCTION, UNRATED
-from fpin.ledger.ledger import Ledger
-from fpin.protocol.messages import OVERDUE
 from fpin_cli.closing import closing_table
+from fpin_core.base.errors import FpinError
+from fpin_core.ledger.entries import AUCTION, UNRATED
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.protocol.messages import OVERDUE
 from strategies.transport import broadcast, waiting
 
 from nodes import Node, deploy, on

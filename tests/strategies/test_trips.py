@@ -8,10 +8,10 @@ import pytest
 from flwr.app import ConfigRecord
 
 from client_app.status import status_of
-from fpin.ledger.verify import first_difference
-from fpin.protocol import joining
-from fpin.protocol.flower_private import get_all_nested_objects
-from fpin.protocol.messages import BID, TRAIN
+from fpin_core.ledger.verify import first_difference
+from fpin_core.protocol import joining
+from fpin_core.protocol.flower_private import get_all_nested_objects
+from fpin_core.protocol.messages import BID, TRAIN
 from strategies.round.early_bids import EarlyBids
 
 from nodes import Node, NodeGrid, deploy, on

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from examples.sample_data import digits
-from fpin.base.errors import FpinError
-from fpin.base.money import UNIT
-from fpin.learning.model_file import read_model
-from fpin.ledger.verify import first_difference
-from fpin.protocol.records import to_record, to_weights
-from fpin.report.summary import summary_of
+from fpin_core.base.errors import FpinError
+from fpin_core.base.money import UNIT
+from fpin_core.learning.model_file import read_model
+from fpin_core.ledger.verify import first_difference
+from fpin_core.protocol.records import to_record, to_weights
+from server_app.report.summary import summary_of
 from strategies.policies import appraised_checks as checks
-from strategies.policies.appraised import FpinAppraised
-from strategies.policies.appraised_models import has_stalled
+from strategies.policies.appraised.models import has_stalled
+from strategies.policies.appraised.policy import FpinAppraised
 
 from nodes import Node, deploy, on
 from support import books, examined, ledger, notices, points, run, same, write

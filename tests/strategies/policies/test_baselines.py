@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fpin_lab.simulation.world import World
+from client_app.simulation.world import World
 from mechanism import bandit_scores
 
 from support import call, flags, ledger, outcome, policy, run, small, winners

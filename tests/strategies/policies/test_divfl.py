@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fpin.base.errors import FpinError
+from fpin_core.base.errors import FpinError
 from strategies import policy as seam
 
 from support import call, flags, ledger, outcome, policy, practised, run, winners

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fpin.learning.recipes.fedcorr import FedCorr, local_dimension
-from fpin.learning.weights import squared_distance
-from strategies.policies.fedcorr import Schedule, schedule_for
+from fpin_core.learning.recipes.fedcorr import FedCorr, local_dimension
+from fpin_core.learning.weights import squared_distance
+from strategies.policies.baselines.fedcorr import Schedule, schedule_for
 
 from support import call, outcome, policy, practised, winners
 

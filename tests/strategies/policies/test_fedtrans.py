@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from strategies.policies.fedtrans_discriminator import OUTPUT_DECAY, RATE, Discriminator
-from strategies.policies.fedtrans_inference import Beliefs, infer_clean
+from strategies.policies.baselines.fedtrans_discriminator import OUTPUT_DECAY, RATE, Discriminator
+from strategies.policies.baselines.fedtrans_inference import Beliefs, infer_clean
 
 from support import examined, ledger, run, weak_votes
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fpin.protocol.messages import Survey
+from fpin_core.protocol.messages import Survey
 
 from support import policy
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fpin.base.money import UNIT
-from fpin.ledger.entries import AUCTION, Bid
+from fpin_core.base.money import UNIT
+from fpin_core.ledger.entries import AUCTION, Bid
 from strategies.round.market import Market
 
 from support import policy

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from fpin.learning.recipes.rhfl import symmetric_loss
-from fpin.protocol.records import to_weights
-from strategies.policies.rhfl import confidences
+from fpin_core.learning.recipes.rhfl import symmetric_loss
+from fpin_core.protocol.records import to_weights
+from strategies.policies.baselines.rhfl import confidences
 
 from nodes import Node, deploy, on
 from support import flags, ledger, outcome, policy, practised, same

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fpin.learning.recipes.robust_fl import RobustFl
-from strategies.policies.robust_fl import aligned
+from fpin_core.learning.recipes.robust_fl import RobustFl
+from strategies.policies.baselines.robust_fl import aligned
 
 from support import flags, policy, practised
 

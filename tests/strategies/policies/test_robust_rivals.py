@@ -5,9 +5,9 @@ import pytest
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedMedian
 
-from fpin.learning.weights import squared_distance
-from fpin.protocol.flower_private import become_server
-from strategies.round.aggregators import combine
+from fpin_core.learning.weights import squared_distance
+from fpin_core.protocol.flower_private import become_server
+from strategies.aggregators import combine
 
 from support import outcome, policy, practised, run
 

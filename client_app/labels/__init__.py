@@ -1,0 +1,1 @@
+"""Finding the labels that look wrong, and taking the owner's corrections."""

@@ -1,0 +1,20 @@
+"""Reading the data as a run would, without running a round."""
+
+from pathlib import Path
+
+from fpin.engines.local import LocalGrid
+from fpin_core.config.settings import Settings
+from fpin_core.data.encoding.hub import pinned
+from fpin_core.data.findings import noting
+from fpin_core.data.overview import Overview
+from server_app.gather import examine
+from server_app.simulation.environment import Simulation
+
+
+def check(settings: Settings) -> Overview:
+    """All that a run would find in its data, and whether its policy takes the settings."""
+    overview, federation = examine(LocalGrid(), Simulation(settings := pinned(settings), Path()))
+    if federation:
+        with noting(overview.findings):
+            federation.policy(settings, settings.seed, settings.rounds)
+    return overview

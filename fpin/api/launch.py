@@ -1,0 +1,71 @@
+"""Carrying a run out, here or on a SuperLink, under a progress bar."""
+
+import os
+import shlex
+import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from fpin.engines.reporter import reporter
+from fpin_core.base.errors import FpinError
+from fpin_core.base.machine import device_in_use
+from fpin_core.base.money import show
+from fpin_core.base.offline import SWITCHES
+from fpin_core.base.plugins import SAVED
+from fpin_core.base.progress import progress_bar
+from fpin_core.base.saved_classes import let_go
+from fpin_core.config.settings import Settings
+from fpin_core.data.overview import DataSummary
+from fpin_core.ledger.entries import Round
+from fpin_core.ledger.run_folder import SETTINGS
+
+
+def launch(
+    settings: Settings,
+    out: Path,
+    link: str | None,
+    on_data: Callable[[DataSummary], None],
+    *,
+    resume: bool,
+) -> None:
+    os.environ.update(SWITCHES)
+    if link and any(name.startswith(SAVED) for name in (settings.policy, settings.task)):
+        raise FpinError("Nodes are sent source code, so put the class in a file and import it.")
+    with ExitStack() as stack:
+        stack.callback(let_go)
+        bar = None
+
+        def begin(data: DataSummary) -> None:
+            """Until now the terminal was the encoder's, for its own bar."""
+            nonlocal bar
+            device = device_in_use(settings.device) if link in (None, "", "local") else ""
+            on_data(data.model_copy(update={"device": device}))
+            bar = stack.enter_context(progress_bar())
+            bar.add_task(settings.policy, total=settings.rounds)
+
+        def advance(entry: Round) -> None:
+            accuracy = "" if entry.accuracy is None else f"accuracy {entry.accuracy:.1%}, "
+            status = f"{settings.policy}: {accuracy}spent {show(entry.spent)}"
+            if bar:
+                bar.update(bar.task_ids[0], completed=entry.round, description=status, refresh=True)
+
+        try:
+            if link:
+                from fpin.engines.link import Link, run_on_link
+
+                run_on_link(
+                    settings, out, Link.of(link), resume=resume, on_round=advance, on_data=begin
+                )
+            else:
+                report = stack.enter_context(reporter())
+                from fpin.engines.local import run_locally
+
+                run_locally(
+                    settings, out, resume=resume, report=report, on_round=advance, on_data=begin
+                )
+        except (KeyboardInterrupt, OSError, sqlite3.OperationalError) as error:
+            if (out / SETTINGS).exists():
+                command = ["fpin", "resume", str(out), *(["--link", link] if link else [])]
+                error.add_note(f"Nothing is lost. Go on with: {shlex.join(command)}")
+            raise

@@ -1,0 +1,95 @@
+"""A finished run, as the studies read it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fpin_core.base.money import UNIT
+from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import Payment, Round
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import SUMMARY
+from server_app.report.summary import Summary, read_truth
+
+SECONDS = "seconds.csv"  # round, processor seconds; the one file that a rerun does not repeat
+
+
+@dataclass(frozen=True)
+class Result:
+    settings: Settings
+    folder: Path
+
+    def ledger(self) -> Ledger:
+        return Ledger.of(self.folder)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary.model_validate_json((self.folder / SUMMARY).read_bytes())
+
+    @cached_property
+    def truth(self) -> dict[str, dict[str, Any]]:
+        return read_truth(self.folder)
+
+    @cached_property
+    def payments(self) -> list[Payment]:
+        with self.ledger() as ledger:
+            return ledger.payments()
+
+    @cached_property
+    def scored(self) -> list[Round]:
+        """The rounds whose accuracy was measured."""
+        with self.ledger() as ledger:
+            return [entry for entry in ledger.rounds() if entry.accuracy is not None]
+
+    @property
+    def accuracy(self) -> float:
+        """At the end, in percent."""
+        return 100 * (math.nan if self.summary.accuracy is None else self.summary.accuracy)
+
+    @property
+    def spend(self) -> float:
+        return self.summary.total_paid
+
+    @property
+    def client_passes(self) -> int:
+        """All clients' computing, in forward passes of one sample."""
+        return sum(client["passes"] for client in self.truth.values())
+
+    def accuracy_within(self, spend: float) -> float:
+        """The last measured before more than `spend` had been paid."""
+        within = [
+            entry.accuracy or 0 for entry in self.scored if entry.spent <= round(spend * UNIT)
+        ]
+        return 100 * within[-1] if within else math.nan
+
+    def spend_to_reach(self, accuracy: float) -> float | None:
+        reached = (entry for entry in self.scored if (entry.accuracy or 0) >= accuracy)
+        return next((entry.spent / UNIT for entry in reached), None)
+
+    def profit(self, owner: str) -> float:
+        """Over all of its accounts."""
+        own = [c for c in self.summary.clients if self.truth[c.account]["owner"] == owner]
+        return sum(each.paid - float(self.truth[each.account]["expenses"]) for each in own)
+
+    def winners_noise(self, first_round: int = 1) -> float:
+        """The mean over awards of the winner's true noise, in percent."""
+        winners = [payment.account for payment in self.payments if payment.round >= first_round]
+        return 100 * float(np.mean([self.truth[account]["noise"] for account in winners]))
+
+    def seconds(self) -> dict[int, float]:
+        rows = (line.split(",") for line in (self.folder / SECONDS).read_text().split())
+        return {int(round): float(seconds) for round, seconds in rows}
+
+
+def spread(values: Iterable[float], decimals: int = 1) -> str:
+    """Mean ± standard deviation over seeds."""
+    array = np.array(list(values))
+    if not len(array) or np.isnan(array).any():
+        return "-"
+    mean = f"{array.mean():.{decimals}f}"
+    return f"{mean} ± {array.std(ddof=1):.{decimals}f}" if len(array) > 1 else mean

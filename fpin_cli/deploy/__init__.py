@@ -1,1 +1,0 @@
-"""What the commands know of a deployment's keys and of its nodes' folders."""

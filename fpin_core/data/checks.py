@@ -1,0 +1,218 @@
+"""What can be wrong with data that reads well enough: its classes, its columns and its test set."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import accumulate
+
+import numpy as np
+
+from fpin_core.base.errors import listed
+from fpin_core.base.seeds import generator
+from fpin_core.config.settings import Settings, names_in
+from fpin_core.data.findings import Finding, problem
+from fpin_core.data.layout import other_kind, same_kind
+from fpin_core.data.readers.rows import suggestion
+from fpin_core.data.schema import FEW, NUMERIC, Manifest, Schema, class_places
+from fpin_core.data.spelling import BLANK_NUMBERS, fold, heading
+from fpin_core.data.store import Samples
+
+SMALLEST_FOR_AN_ENCODER = 64  # pixels
+OTHER_UNITS = 30  # times as large at one site as at another
+_CHUNK_VALUES = 2**21
+_LEFT_OUT = {
+    "identifier": "they only tell rows apart. To use one, list it in number-columns or "
+    "category-columns",
+    "free text": "their values hardly recur. To use one, set encoder and list it in text-columns",
+    "second label": "they repeat the label. To use one, list it in category-columns",
+    "empty": f"they hold no values, or fewer than {FEW} at each node",
+    "category": f"no value of theirs is in {FEW} rows of one site",
+}
+
+
+def unknown_classes(
+    holder: str, manifest: Manifest, schema: Schema, stop: bool
+) -> Iterator[Finding]:
+    """Their samples are left out. With `stop`, that may happen only to a few."""
+    places = class_places(manifest.classes, schema.classes)
+    counts = np.add(*manifest.counts(True)).tolist() if manifest.contents else [FEW] * len(places)
+    lost = {
+        n: count for n, at, count in zip(manifest.classes, places, counts, strict=True) if at < 0
+    }
+    marks = [name for name in lost if manifest.columns and fold(name) in BLANK_NUMBERS]
+    if marks:
+        yield Finding(
+            f"{holder}: {sum(map(lost.pop, marks))} rows have no label ({listed(marks)}), and are "
+            "left out. If that is a class, list all the classes in classes."
+        )
+    if lost:
+        text = (
+            f"{holder} has the unknown class {listed([repr(name) for name in lost])}. "
+            f"The classes are: {listed(schema.classes, 30)}."
+        )
+        stops = stop and max(lost.values()) >= FEW
+        result = "To use those samples" if stops else "Those samples are left out. To use them"
+        yield Finding(f"{text} {result}, list all the classes in classes.", stops)
+    if manifest.contents and (unnamed := manifest.samples - sum(counts)) > 0:
+        yield Finding(
+            f"{holder} keeps the classes of {unnamed} of its rows to itself, as they are rare. "
+            "Those rows are used if their class is among the classes, and else left out."
+        )
+
+
+def class_sizes(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
+    totals = dict(zip(schema.classes, np.sum(list(splits.values()), axis=0).tolist(), strict=True))
+    large = [name for name, count in totals.items() if count >= FEW]
+    small = []
+    for name in sorted(totals.keys() - set(large))[:100]:
+        near = get_close_matches(name, large[:1000], n=1, cutoff=0.7)
+        small.append(f"{name!r} ({totals[name]}{f', a slip for {near[0]!r}?' if near else ''})")
+    if small:
+        yield Finding(f"These classes have fewer than {FEW} samples: {listed(small)}.")
+    untested = [name for name, count in zip(totals, splits["test"], strict=True) if not count]
+    if untested := [name for name in untested if name in large]:
+        yield Finding(
+            f"The test samples have none of {listed(untested)}, so no metric covers that."
+        )
+
+
+def thin_validation(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
+    """Beside a dominant class, a few samples of a rare one decide every client's appraisal."""
+    fewest = 10 if schema.uneven else 1
+    counts = zip(schema.classes, splits["validation"], strict=True)
+    if thin := [f"{name!r} ({count})" for name, count in counts if count < fewest]:
+        yield Finding(
+            f"The validation samples have too few of {listed(thin)} for a fair appraisal. "
+            "Raise validation-samples, or add test samples."
+        )
+
+
+def separate_vocabularies(sites: Mapping[str, Sequence[int]], schema: Schema) -> Iterator[Finding]:
+    """Sites that write `ill` and `well` beside others that write 0 and 1."""
+    groups: list[tuple[list[str], set[int]]] = []
+    for site, counts in sites.items():
+        names, classes = [site], set(np.flatnonzero(counts).tolist())
+        for linked in [group for group in groups if group[1] & classes]:
+            groups.remove(linked)
+            names, classes = linked[0] + names, linked[1] | classes
+        groups.append((names, classes))
+    if len(groups := [group for group in groups if len(group[1]) > 1]) > 1:
+        told = [
+            f"{listed(n, 4)} ({listed([schema.classes[c] for c in sorted(own)], 4)})"
+            for n, own in groups
+        ]
+        yield Finding(
+            f"These sites share no class: {'; '.join(told[:5])}. If they mean the same classes, "
+            "the result is worthless until they spell them alike."
+        )
+
+
+def columns_left_out(schema: Schema) -> Iterator[Finding]:
+    for kind, reason in _LEFT_OUT.items():
+        if names := [each.name for each in schema.columns if each.kind == kind and not each.width]:
+            yield Finding(f"These columns are left out, as {reason}: {listed(names, 20)}.")
+    constant = [column.name for column in schema.used if column.constant and column.width == 1]
+    if len(constant) == len(schema.used) > 0:
+        yield problem("Every feature is the same in every row, so there is nothing to learn.")
+    elif constant:
+        yield Finding(f"These columns are constant, and teach nothing: {listed(constant, 20)}.")
+
+
+def misnamed_columns(manifests: Sequence[Manifest], settings: Settings) -> Iterator[Finding]:
+    """A slip in ignore-columns would let in the very column that was to stay out."""
+    present = {heading(c.name): c.name for manifest in manifests for c in manifest.columns}
+    keys = ("ignore-columns", "number-columns", "category-columns")
+    named = {name: key for key in keys for name in names_in(settings.model_dump()[key])}
+    roles = {heading(settings.label_column), heading(settings.client_column)}
+    others = [name for key, name in present.items() if key not in map(heading, named)]
+    if not any(manifest.contents for manifest in manifests) or settings.task:
+        return  # the columns were read elsewhere, and only the features are known
+    for name, key in named.items():
+        if present and heading(name) not in {*present, *roles, heading(settings.true_label_column)}:
+            hint = suggestion(name, others)
+            yield Finding(f"{key} names {name!r}, but no table has that column.{hint}", bool(hint))
+
+
+def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterator[Finding]:
+    """Why a node will fail or fit badly. None of it stops a run, or any one node could."""
+    shared = {heading(column.name) for column in schema.columns}
+    for holder, manifest in holders.items():
+        held = {heading(each.name): each for each in manifest.columns}
+        if not schema.used and manifest.shape != schema.shape:
+            yield Finding(f"{holder} cannot train: its samples are not of shape {schema.shape}.")
+        if lacking := [each.name for each in schema.used if heading(each.name) not in held]:
+            yield Finding(f"{holder} cannot train: it lacks the column {listed(lacking)}.")
+        extra = [each.name for key, each in held.items() if key not in shared]
+        if extra and schema.columns:
+            yield Finding(f"{holder}: left out, as other holders lack it: {listed(extra)}.")
+        for column in schema.used:
+            if (own := held.get(heading(column.name))) and not same_kind(own.kind, column.kind):
+                yield Finding(
+                    f"{other_kind(holder, own.kind, column)} What does not fit counts as blank, "
+                    "and if that is most of the column, it cannot train."
+                )
+    sizes: dict[str, dict[str, float]] = defaultdict(dict)
+    for holder, manifest in holders.items():
+        for each in manifest.columns:
+            if each.kind in NUMERIC and each.mean:
+                sizes[heading(each.name)][holder] = math.sqrt(each.mean[0] ** 2 + each.variance[0])
+    for column in schema.used:
+        yield from _other_units(column.name, sizes[heading(column.name)])
+
+
+def units_of_sites(sites: Mapping[str, Samples], schema: Schema) -> Iterator[Finding]:
+    """What `unlike_the_others` would say of a simulation's sites, from some of their rows."""
+    some = {
+        name: each.read(slice(None, None, len(each) // 200 + 1)) for name, each in sites.items()
+    }
+    sizes = {name: np.sqrt(np.square(rows, dtype=float).mean(0)) for name, rows in some.items()}
+    starts = accumulate((column.width for column in schema.used), initial=0)
+    for column, start in zip(schema.used, starts, strict=False):
+        if column.kind in NUMERIC:
+            yield from _other_units(
+                column.name, {name: each[start] for name, each in sizes.items()}
+            )
+
+
+def _other_units(name: str, sizes: Mapping[str, float]) -> Iterator[Finding]:
+    sizes = {holder: size for holder, size in sizes.items() if size}
+    if sizes and max(sizes.values()) > OTHER_UNITS * min(sizes.values()):
+        low, high = (pick(sizes, key=sizes.__getitem__) for pick in (min, max))
+        times = sizes[high] / sizes[low]
+        yield Finding(f"{name} is {times:,.0f} times as large at {high} as at {low}: other units?")
+
+
+def pictures(
+    manifests: Sequence[Manifest], schema: Schema, settings: Settings
+) -> Iterator[Finding]:
+    if manifests and not schema.used and not any(any(manifest.variance) for manifest in manifests):
+        yield problem("Every sample is the same, so there is nothing to learn.")
+    encodes = any(column.kind == "picture" for column in schema.used)
+    if encodes and settings.image_size < SMALLEST_FOR_AN_ENCODER:
+        yield Finding(f"image-size = {settings.image_size} is small for an encoder; 0 chooses one.")
+
+
+def trained_on(train: Samples, test: Samples) -> Iterator[Finding]:
+    """Coarse data repeats by chance, as often within the training samples as between the two."""
+    if not (len(train) and len(test)):
+        return
+    seen, counts = np.unique(_fingerprints(train), return_counts=True)
+    share = np.isin(_fingerprints(test), seen).mean()
+    by_chance = counts[counts > 1].sum() / len(train)
+    if share > by_chance + max(0.05, 3 * np.sqrt(by_chance * (1 - by_chance) / len(test))):
+        yield Finding(
+            f"{share:.0%} of the test samples are also trained on, so the metrics will be too good."
+        )
+
+
+def _fingerprints(samples: Samples) -> np.ndarray:
+    """A hash of each sample's bytes."""
+    first = samples.read(slice(1))
+    word = np.dtype(np.uint32 if first.nbytes % 4 == 0 else np.uint8)
+    factors = generator(0, "fingerprint").integers(
+        0, 2**64, first.nbytes // word.itemsize, np.uint64
+    )
+    step = max(_CHUNK_VALUES // first.size, 1)
+    batches = (samples.read(slice(start, start + step)) for start in range(0, len(samples), step))
+    return np.concatenate([each.reshape(len(each), -1).view(word) @ factors for each in batches])

@@ -1,0 +1,142 @@
+"""From the name or path of a data set to its cached `Store`."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from stat import S_ISREG
+
+from filelock import FileLock
+
+from fpin_core.base.files import cache_dir
+from fpin_core.base.plugins import code_of, load_class
+from fpin_core.config.settings import BUILT_IN_DATA, Settings
+from fpin_core.data.data import Data
+from fpin_core.data.encoding.hub import pinned
+from fpin_core.data.findings import refuse_problems
+from fpin_core.data.store import Store
+
+_CACHE_VERSION = 3
+_OPTIONS = {
+    *("image_size", "label_column", "client_column", "ignore_columns", "data_dir", "task"),
+    *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),
+    *("encoder_revision", "encoder_precision", "bad_files"),
+}
+_OPENED: ContextVar[dict[object, Store]] = ContextVar("opened")
+
+
+@contextmanager
+def looking_once() -> Iterator[None]:
+    """In the block, and in its forks, each data set stays as it was when it was first opened.
+
+    Checking a folder of pictures for changes can take as long as several rounds.
+    """
+    token = _OPENED.set({})
+    try:
+        yield
+    finally:
+        _OPENED.reset(token)
+
+
+def open_store(source: str, settings: Settings, *, silos: bool = False) -> Store:
+    """The cached form of `source`, decoded anew only if its files have changed."""
+    store = open_as_it_is(source, settings, silos=silos)
+    refuse_problems(store.findings)
+    return store
+
+
+def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> Store:
+    """As `open_store`, for a caller that reports the store's problems beside others."""
+    reading = settings.model_dump_json(include={*_OPTIONS, "encoder", "classes", "app_dir"})
+    if (key := (source, reading, silos)) not in (opened := _OPENED.get({})):
+        opened[key] = _refreshed(source, settings, silos)
+    return opened[key]
+
+
+def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
+    if source.lower() in BUILT_IN_DATA:
+        source = source.lower()
+    if settings.encoder and not settings.encoder_revision:
+        settings = pinned(settings)
+    options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), silos]
+    home = cache_dir() / "data" / _digest([_CACHE_VERSION, source, *options])
+    task = code_of(settings.task, settings.app_dir) if settings.task else []
+    state, listing = [task, _stats(_files(source, settings))], home / "pictures.json"
+
+    def current() -> Path:
+        """Only reading a table tells which pictures it lists, so the last list is kept."""
+        pictures = json.loads(listing.read_bytes()) if listing.exists() else []
+        return home / _digest([*state, _stats(pictures)])
+
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home.with_suffix(".lock")):
+        if not (folder := current()).exists():
+            shutil.rmtree(home)
+            (draft := home / "draft").mkdir(parents=True)
+            listing.write_text(json.dumps(_build(source, settings, silos, draft)))
+            draft.rename(folder := current())
+        return Store(folder, source)
+
+
+def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[str]:
+    """Returns the pictures that a table lists."""
+    from fpin_core.data.encoding.vectors import encoded
+    from fpin_core.data.writer import check_sizes, write_store
+
+    check_sizes(data := _read(source, settings, silos), source)
+    listing = [held.levels.files for held in data.columns.values() if held.kind == "picture"]
+    if settings.encoder:
+        refuse_problems(data.findings)  # before minutes of encoding
+    data, vectors, bad = encoded(data, settings, source)
+    write_store(data, folder, source, vectors, bad, settings.bad_files == "skip")
+    return [str(file) for files in listing for file in files]
+
+
+def _read(source: str, settings: Settings, silos: bool) -> Data:
+    from fpin_core.data.loader import Loader
+    from fpin_core.data.readers.source import read_source
+
+    read: Callable[[str], Data] = partial(read_source, settings=settings)
+    if settings.task:
+        read = load_class(settings.task, Loader, settings.app_dir, "Task")(settings).load
+    if (
+        silos
+        and not settings.client_column
+        and source not in BUILT_IN_DATA
+        and os.path.isdir(source)
+    ):
+        from fpin_core.data.readers.parts import read_silos
+
+        return read_silos(Path(source), lambda entry: read(str(entry)))
+    return read(source)
+
+
+def _files(source: str, settings: Settings) -> list[str]:
+    if source in BUILT_IN_DATA:
+        from fpin_core.data.readers.builtin import local_copy
+
+        return _files(str(copy), settings) if (copy := local_copy(source, settings)) else []
+    walk = os.walk(source, followlinks=True)
+    files = [
+        os.path.join(root, name) for root, _, names in walk for name in names if name[0] != "."
+    ]
+    return sorted(files or [source])
+
+
+def _stats(files: Iterable[str]) -> list[tuple[str, int, int]]:
+    """The names, sizes and times of those that exist; none is opened."""
+    found = []
+    for file in files:
+        with suppress(OSError, ValueError):
+            if S_ISREG((stat := os.stat(file)).st_mode):
+                found.append((file, stat.st_size, stat.st_mtime_ns))
+    return found
+
+
+def _digest(parts: list[object]) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

@@ -1,0 +1,144 @@
+"""Data decoded once into arrays on disk, which every process then maps into memory."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fpin_core.base.errors import FpinError
+from fpin_core.data.data import Coded, RowNumbers, StoredColumn
+from fpin_core.data.findings import Finding
+from fpin_core.data.layout import Layout
+from fpin_core.data.schema import Manifest, Schema, class_places, feature_order
+from mechanism.arrays import Indices
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Some `rows` of `inputs`, with their labels as the federation's class indices.
+
+    A table's `layout` turns its stored rows into the model's.
+    """
+
+    inputs: np.ndarray
+    rows: Indices
+    labels: Indices
+    layout: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, labels: Indices | None = None) -> Self:
+        """All of `inputs`. Without `labels`, each counts as the first class."""
+        rows = np.arange(len(inputs))
+        return cls(inputs, rows, np.zeros_like(rows) if labels is None else labels)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Any) -> Self:
+        return replace(self, rows=self.rows[positions], labels=self.labels[positions])
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.layout.findings if isinstance(self.layout, Layout) else ()
+
+    def counts(self, classes: int) -> list[int]:
+        return list(np.bincount(self.labels, minlength=classes).tolist())
+
+    def relabelled(self, labels: Indices) -> Self:
+        return replace(self, labels=labels)
+
+    def read(self, positions: Any = ...) -> np.ndarray:
+        batch = np.asarray(self.inputs[self.rows[positions]])
+        return self.layout(batch) if self.layout else batch
+
+
+class Store:
+    """One cached data set.
+
+    Opening it maps every file and reads only the manifest, so it outlives a refresh of the cache.
+    """
+
+    def __init__(self, folder: Path, source: str) -> None:
+        self.folder, self.source = folder, source
+        self._arrays = {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
+        self._texts = {file.stem: np.memmap(file, mode="r") for file in folder.glob("*.json")}
+        self.manifest = Manifest.model_validate_json(self._texts["manifest"].tobytes())
+
+    def has(self, name: str) -> bool:
+        return name in self._arrays
+
+    def array(self, name: str) -> np.ndarray:
+        mapped: np.ndarray = self._arrays[name]
+        return mapped
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [Finding(*each) for each in self._json("findings")]
+
+    @cached_property
+    def held(self) -> list[StoredColumn]:
+        """One for each stored column, if the data is a table."""
+        return [StoredColumn(*each) for each in self._json("columns")]
+
+    @cached_property
+    def clients(self) -> Coded | None:
+        return Coded(self._json("clients"), self.array("clients")) if self.has("clients") else None
+
+    def ids(self, rows: Indices) -> list[str]:
+        if self.has("row_numbers"):
+            return list(RowNumbers(self.array("row_numbers")[rows]))
+        known = self._json("ids")
+        return [known[row] if known else f"sample {row + 1}" for row in rows.tolist()]
+
+    def labels(self, classes: Sequence[str], true: bool = False) -> Indices:
+        """Each row's index among `classes`, or -1. The `true` ones, if asked for and known."""
+        places = np.array([*class_places(self.manifest.classes, classes), -1], dtype=np.intp)
+        labels: Indices = places[self.array("labels")]
+        if not self.has("true_labels"):
+            return labels
+        truth = places[self.array("true_labels")]
+        return np.where((labels < 0) | (truth < 0), -1, truth if true else labels)
+
+    def training_samples(self, classes: Sequence[str], hold_out: bool) -> int:
+        """As many as `split` gives, from the manifest alone. No `classes` stands for all."""
+        places = class_places(self.manifest.classes, classes or self.manifest.classes)
+        counts = self.manifest.counts(hold_out)[0]
+        return sum(count for count, place in zip(counts, places, strict=True) if place >= 0)
+
+    def everything(self, schema: Schema, strict: bool = True) -> Samples:
+        """The samples of the federation's classes."""
+        inputs, labels = self.array("inputs"), self.labels(schema.classes)
+        rows = np.flatnonzero(labels >= 0)
+        if schema.used and self.held:
+            places = range(len(self.held))
+            vectors = {n: self.array(f"vectors-{n}") for n in places if self.has(f"vectors-{n}")}
+            layout = Layout(inputs, self.held, vectors, schema, self.source, strict)
+            return Samples(inputs, rows, labels[rows], layout)
+        by_name = schema.features and self.manifest.features
+        coded = any(held.kind != "number" for held in self.held)
+        if not by_name and (schema.used or coded or inputs.shape[1:] != schema.shape):
+            wanted = "a table with headings" if schema.used else schema.shape
+            raise FpinError(
+                f"{self.source} has samples of shape {inputs.shape[1:]}, "
+                f"but the model takes {wanted}."
+            )
+        order = feature_order(self.manifest.features, schema.features, self.source)
+        if not order or order == list(range(len(self.manifest.features))):
+            return Samples(inputs, rows, labels[rows])
+        return Samples(inputs, rows, labels[rows], lambda batch: batch.take(order, axis=-1))
+
+    def split(self, schema: Schema, hold_out: bool, strict: bool = True) -> tuple[Samples, Samples]:
+        """The training samples, and the test samples with their true labels if those are known."""
+        samples = self.everything(schema, strict)
+        held = self.array("held_out")[samples.rows] & (hold_out or self.manifest.own_split)
+        test = samples.take(held)
+        if self.has("true_labels"):
+            test = test.relabelled(self.labels(schema.classes, true=True)[test.rows])
+        return samples.take(~held), test
+
+    def _json(self, name: str) -> Any:
+        return json.loads(self._texts[name].tobytes())

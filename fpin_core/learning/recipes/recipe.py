@@ -1,0 +1,32 @@
+"""How a client trains. A policy names the recipe; the node runs it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fpin_core.data.store import Samples
+from fpin_core.learning.learner import Learner
+from fpin_core.learning.weights import Weights
+
+
+@dataclass
+class Recipe:
+    """SGD on the stored labels. When `train` starts, `learner` holds the model that was sent.
+
+    `notes` come from the policy, and go back to it as `train` leaves them, in the same shapes.
+    `memory` stays on the node, and is as `train` left it in the client's last round.
+    """
+
+    learner: Learner
+    samples: Samples
+    round: int
+    seed: int
+    notes: Weights = field(default_factory=dict)
+    memory: Weights = field(default_factory=dict)
+
+    def train(self) -> None:
+        self.learner.fit(self.samples, self.targets(), self.round, self.seed)
+
+    def targets(self) -> np.ndarray:
+        """A class, or class probabilities, for each sample."""
+        return self.samples.labels

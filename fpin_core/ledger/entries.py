@@ -1,0 +1,179 @@
+"""The ledger's rows. Amounts are in millionths."""
+
+import json
+from typing import Any, NamedTuple
+
+# A bid's standing
+AUCTION = "auction"
+TRIAL = "trial"  # outside the auction, paid its bid
+POSTED = "posted"  # outside the auction, paid its ceiling if its bid accepts that
+UNRATED = "unrated"  # the policy cannot score it yet
+SUSPENDED = "benched"  # it has failed too often
+
+APPRAISAL = "appraisal"  # the measure that the summary and the report show for each client
+
+
+class Fact(NamedTuple):
+    """`value` is JSON."""
+
+    name: str
+    value: str
+
+
+class SettingsEntry(NamedTuple):
+    number: int
+    json: str
+
+
+class Account(NamedTuple):
+    account: str
+    label: str
+
+
+class Rules(NamedTuple):
+    """What a policy's class fixes of each auction. The `pricing` setting overrides the first."""
+
+    pricing: str
+    bids_count: bool
+    fixed_seats: bool
+
+
+class Terms(NamedTuple):
+    """The rules of one round's auction. `available` is the budget left, or None for no budget."""
+
+    round: int
+    seats: int
+    pricing: str
+    theta: float
+    bids_count: bool
+    available: int | None
+
+
+class Bid(NamedTuple):
+    """`standing` says whether the bid enters the auction, gets a trial, or is set aside."""
+
+    round: int
+    account: str
+    bid: int
+    samples: int
+    score: float
+    ceiling: int
+    standing: str
+
+
+class Absence(NamedTuple):
+    """Why a member has no bid in a round. The `cause` is in the server's words, never a node's."""
+
+    round: int
+    account: str
+    cause: str
+
+
+class Award(NamedTuple):
+    """`reserved` is the most that the award can cost."""
+
+    round: int
+    account: str
+    bid: int
+    reserved: int
+    trial: bool
+
+
+class Payment(NamedTuple):
+    """How an award ended: paid, or with a `failure` and an amount of zero."""
+
+    round: int
+    account: str
+    amount: int
+    failure: str | None = None
+    weight: float | None = None
+    noise_score: float | None = None
+    utility: float | None = None
+
+
+class Estimate(NamedTuple):
+    round: int
+    account: str
+    noise: float
+
+
+class Measure(NamedTuple):
+    """A number that the policy's assessment found in an account's model."""
+
+    round: int
+    account: str
+    name: str
+    value: float
+
+
+class Round(NamedTuple):
+    """A committed round; round 0 is the starting model. `spent` is the total so far."""
+
+    round: int
+    model: str
+    model_sha256: str
+    spent: int
+    accuracy: float | None = None
+    loss: float | None = None
+
+
+class Ending(NamedTuple):
+    """The run stopped after `round`, and wrote its model and a summary with this digest."""
+
+    round: int
+    summary: str
+
+
+class Settlement(NamedTuple):
+    """Money sent to an owner, of which `amount` is for this run.
+
+    `parts` is JSON: the amount for each run that the transfer covers, by its ledger's identity.
+    """
+
+    account: str
+    reference: str
+    date: str
+    currency: str
+    amount: int
+    parts: str
+
+    @property
+    def whole(self) -> int:
+        return int(sum(json.loads(self.parts).values()))
+
+
+class Receipt(NamedTuple):
+    """An account's `number`-th settled award, as its node keeps it."""
+
+    number: int
+    round: int
+    bid: int
+    payment: int
+    failure: str | None
+
+
+class Book(NamedTuple):
+    """An entry's fields are named as its table's columns are. The first `key` of them find it.
+
+    They are also what is signed, so a new field needs a new book.
+    """
+
+    kind: Any
+    key: int
+
+
+BOOKS = {
+    "facts": Book(Fact, 1),
+    "settings": Book(SettingsEntry, 1),
+    "accounts": Book(Account, 1),
+    "auctions": Book(Terms, 1),
+    "bids": Book(Bid, 2),
+    "absences": Book(Absence, 2),
+    "awards": Book(Award, 2),
+    "payments": Book(Payment, 2),
+    "estimates": Book(Estimate, 2),
+    "measures": Book(Measure, 3),
+    "rounds": Book(Round, 1),
+    "endings": Book(Ending, 2),
+    "settlements": Book(Settlement, 2),
+}

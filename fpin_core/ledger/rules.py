@@ -1,0 +1,111 @@
+"""Recomputing a ledger from its own settings, bids and scores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+
+from fpin_core.base.money import UNIT, show, to_millionths
+from fpin_core.config.settings import Settings, forbidden_changes
+from fpin_core.ledger.auction import Auction, terms_of
+from fpin_core.ledger.entries import Award, Bid, Rules, Terms
+from fpin_core.ledger.ledger import Ledger
+
+Known = Callable[[str], Rules | None]  # by a policy's name
+
+
+def differences(ledger: Ledger, known: Known) -> Iterator[str]:
+    for name in sorted({"run", "simulated", "schema"} - ledger.facts().keys()):
+        yield f"{name} (facts): it is missing"
+    history = ledger.settings_history()
+    yield from _changed_settings(history)
+    budgets, settings = {each.budget for each in history}, history[0]
+    rounds = {entry.round: entry for entry in ledger.rounds()}
+    last, spent, built_in = ledger.last_round(), 0, known(settings.policy)
+    for number in range(1, last.round + 2):
+        terms, bids = ledger.terms(number), ledger.bids(number)
+        if number <= last.round and (terms is None or number not in rounds):
+            yield f"round {number}: its record is missing"
+        if terms is None:
+            break
+        if not _within(terms, spent, budgets):
+            yield f"round {number}: the money available does not follow from the budget"
+        recorded = ledger.rules(number)
+        rules = built_in or recorded or _apparent_rules(ledger, terms, settings)
+        yield from _wrong_terms(terms, bids, settings, rules, released=not recorded)
+        auction = Auction(terms, bids)
+        yield from _wrong_awards(auction, ledger.awards(number))
+        if number <= last.round:
+            yield from _wrong_payments(auction, ledger)
+            spent += sum(payment.amount for payment in ledger.payments(number))
+            if spent != rounds[number].spent:
+                yield f"round {number}: its total should be {show(spent)}"
+    for payment in ledger.payments():
+        if not 1 <= payment.round <= last.round:
+            yield f"round {payment.round}, {payment.account}: paid in a round never committed"
+
+
+def _changed_settings(history: Sequence[Settings]) -> Iterator[str]:
+    for number, settings in enumerate(history, 1):
+        for key, old, new in forbidden_changes(history[0], settings):
+            yield f"settings {number}: {key} is {new!r}, but began as {old!r}"
+
+
+def _apparent_rules(ledger: Ledger, terms: Terms, settings: Settings) -> Rules:
+    """For a user's own policy in a version 1 ledger, all that can be asked is that they stay."""
+    first = ledger.terms(1) or terms
+    return Rules(first.pricing, first.bids_count, terms.seats < settings.winners)
+
+
+def _wrong_terms(
+    terms: Terms, bids: Sequence[Bid], settings: Settings, rules: Rules, released: bool
+) -> Iterator[str]:
+    due = terms_of(terms.round, settings, rules, bids, terms.available)
+    if released and terms != due:  # it set money aside even for those who declined a trial
+        willing = [bid._replace(bid=0) for bid in bids]
+        due = terms_of(terms.round, settings, rules, willing, terms.available)
+    for name, found, value in zip(Terms._fields, terms, due, strict=True):
+        if found != value:
+            words = f"the auction's {name.replace('_', '-')} is {found}"
+            yield f"round {terms.round}: {words}, but the settings give {value}"
+    for bid in bids:
+        if bid.bid < to_millionths(settings.min_bid):
+            yield f"round {bid.round}, {bid.account}: its bid counts as less than min-bid"
+        if bid.ceiling > to_millionths(settings.max_bid):
+            yield f"round {bid.round}, {bid.account}: its ceiling is above max-bid"
+
+
+def _within(terms: Terms, spent: int, budgets: set[float]) -> bool:
+    if terms.available is None:
+        return float("inf") in budgets
+    return any(abs(budget * UNIT - (terms.available + spent)) < 1 for budget in budgets)
+
+
+def _wrong_awards(auction: Auction, recorded: list[Award]) -> Iterator[str]:
+    def words(award: Award | None) -> str:
+        if award is None:
+            return "no award"
+        return f"an award for a bid of {show(award.bid)} that reserves {show(award.reserved)}"
+
+    found, due = ({award.account: award for award in each} for each in (recorded, auction.awards))
+    for account in sorted(found.keys() | due.keys()):
+        if found.get(account) != due.get(account):
+            yield (
+                f"round {auction.terms.round}, {account}: the ledger has "
+                f"{words(found.get(account))}, but the bids give {words(due.get(account))}"
+            )
+
+
+def _wrong_payments(auction: Auction, ledger: Ledger) -> Iterator[str]:
+    payments = ledger.payments(auction.terms.round)
+    for award, payment in zip_longest(auction.awards, payments):
+        if award is None or payment is None or award.account != payment.account:
+            account = min(entry.account for entry in (award, payment) if entry)
+            yield f"round {auction.terms.round}, {account}: its award and payment do not pair up"
+    due = auction.prices(
+        {p.account: p.noise_score for p in payments if p.noise_score and not p.failure}
+    )
+    for payment in payments:
+        if payment.amount != (amount := due.get(payment.account, 0)):
+            yield (
+                f"round {payment.round}, {payment.account}: "
+                f"paid {show(payment.amount)}, but the rules give {show(amount)}"
+            )

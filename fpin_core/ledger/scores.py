@@ -1,0 +1,78 @@
+"""A model's metrics under the classes' names, and the file that keeps a run's latest."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from fpin_core.base.files import write_whole
+from mechanism.metrics import METRICS, Tally, recalls
+
+FILE_NAME = "metrics.json"
+TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+    "log_loss": "Log loss",
+}
+
+
+class Metrics(BaseModel):
+    """None stands for one that could not be measured. `confusion[true][predicted]` is a count."""
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    auc: float | None = None
+    log_loss: float | None = None
+    recall: dict[str, float] = {}
+    confusion: dict[str, dict[str, int]] = {}
+
+    @classmethod
+    def of(cls, tally: Tally, classes: Sequence[str]) -> Self:
+        values = {name: metric(tally) for name, metric in METRICS.items()}
+        confusion: dict[str, dict[str, int]] = {}
+        for (true, guess), count in sorted(tally.confusion.items()):
+            confusion.setdefault(classes[true], {})[classes[guess]] = count
+        return cls(
+            **{name: value for name, value in values.items() if math.isfinite(value)},
+            recall={classes[true]: share for true, share in recalls(tally).items()},
+            confusion=confusion,
+        )
+
+    def shown(self, name: str) -> str:
+        if (value := getattr(self, name)) is None:
+            return "-"
+        return f"{value:.1%}" if "accuracy" in name else f"{value:.3f}"
+
+
+class Scores(BaseModel):
+    """`baseline` is what always guessing the commonest class scores on the same samples."""
+
+    metrics: Metrics = Metrics()
+    baseline: Metrics = Metrics()
+
+    @classmethod
+    def of(cls, tally: Tally, classes: Sequence[str]) -> Self:
+        return cls(
+            metrics=Metrics.of(tally, classes), baseline=Metrics.of(tally.guessing(), classes)
+        )
+
+
+class _Kept(BaseModel):
+    version: int = 1
+    rounds: dict[int, Scores] = {}
+
+
+def read_scores(folder: Path) -> dict[int, Scores]:
+    path = folder / FILE_NAME
+    return _Kept.model_validate_json(path.read_bytes()).rounds if path.exists() else {}
+
+
+def keep_scores(folder: Path, round: int, scores: Scores) -> None:
+    """Call it before `round` commits. The last committed round's stay, in case it never does."""
+    earlier = sorted(each for each in read_scores(folder).items() if each[0] < round)[-1:]
+    write_whole(
+        folder / FILE_NAME, _Kept(rounds=dict([*earlier, (round, scores)])).model_dump_json()
+    )

@@ -1,1 +1,0 @@
-"""Running and studying federations. A real node loads none of this."""

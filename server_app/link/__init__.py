@@ -1,0 +1,1 @@
+"""The operator's link: its folder, its certificates, its members and its programs."""

@@ -1,0 +1,1 @@
+"""What a run tells its operator: the summary, the report and the owners' statements."""

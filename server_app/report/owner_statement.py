@@ -1,0 +1,87 @@
+"""One owner's statement for a period, as a page to print."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+from fpin_core.base.money import exact
+from fpin_core.base.page import render
+from fpin_core.ledger.debts import UNDATED, Books, Debt
+
+_TEMPLATE = """
+<style>
+body { max-width: 46rem } #totals td:last-child, #totals tr:last-child { font-weight: 600 }
+@media print { body { margin: 0; font-size: 11pt } tr { break-inside: avoid }
+  h2 { break-after: avoid } thead th { position: static } }
+</style>
+<p class="quiet">Account {{ debt.account }}.
+{{ "From %s" % since if since else "From the start" }} to {{ until }}, in UTC.
+{{ "These runs are simulations." if runs[0].simulated }}</p>
+<table id="totals">
+{% if since %}<tr><td>Owed before {{ since }}<td class="n">{{ show(balance.opening) }}{% endif %}
+<tr><td>Earned<td class="n">{{ show(balance.earned) }}
+<tr><td>Settled<td class="n">{{ show(balance.settled) }}
+<tr><td>Owed<td class="n">{{ show(balance.owed) }}
+</table>
+{% if debt.currency.code %}
+<p class="quiet">Running totals are rounded down to {{ show(debt.currency.unit) }}. The remainder
+is not lost: it is carried forward, and paid once it adds up.</p>
+{% endif %}
+
+<h2>Settlements</h2>
+{% if transfers %}
+<table id="settlements">
+<thead><tr><th>Date<th>Reference<th class="n">Amount for these runs</thead>
+{% for each in transfers %}
+<tr><td>{{ each.day }}<td>{{ each.reference }}<td class="n">{{ each.amount | money }}
+{% endfor %}
+</table>
+{% else %}
+<p>None in this period.</p>
+{% endif %}
+
+<h2>Earnings</h2>
+{% if earnings %}
+<table id="earnings">
+<thead><tr><th>Date<th>Run<th class="n">Round<th class="n">Exact amount</thead>
+{% for each in earnings %}
+<tr><td>{{ "Not recorded" if each.day == undated else each.day }}<td>{{ names[each.run] }}
+<td class="n">{{ each.round }}<td class="n">{{ exact(each.amount, true) }}
+{% endfor %}
+<tr><td colspan="3"><b>Total</b>
+<td class="n"><b>{{ exact(earnings | sum(attribute="amount"), true) }}</b>
+</table>
+{% else %}
+<p>None in this period.</p>
+{% endif %}
+
+<h2>The books</h2>
+{% for books in runs if debt.account in books.labels %}
+<p><small><b>{{ names[books.identity] }}</b>:
+{% if books.checkpoint %}{{ books.checkpoint.size }} entries, with the root
+{{ books.checkpoint.root }}, signed with the key {{ books.checkpoint.key }}.
+{% else %}written by fpin 0.1, and unsigned.{% endif %}</small></p>
+{% endfor %}
+"""
+
+
+def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until: date) -> str:
+    """It names no other account."""
+    first = since or UNDATED
+    names = {each.identity: each.folder.resolve().name for each in runs}
+    names |= {a.identity: f"{names[a.identity]} ({a.identity})" for a in runs if not a.simulated}
+    transfers = [each for each in debt.transfers if first <= each.day <= until]
+    return render(
+        _TEMPLATE,
+        title=f"Statement for {debt.name}",
+        debt=debt,
+        runs=runs,
+        names=names,
+        since=since,
+        until=datetime.now(UTC).date() if until == date.max else until,
+        balance=debt.balance(since, until),
+        earnings=sorted(each for each in debt.earnings if first <= each.day <= until),
+        transfers=sorted(transfers),
+        show=debt.currency.show,
+        exact=exact,
+        undated=UNDATED,
+    )

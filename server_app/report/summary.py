@@ -1,0 +1,144 @@
+"""A run in a few figures: summary.json."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from fpin_core.base.files import write_whole
+from fpin_core.base.money import to_units
+from fpin_core.data.overview import DataSummary
+from fpin_core.data.schema import Schema
+from fpin_core.ledger.entries import APPRAISAL, Payment
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import SUMMARY, TRUTH
+from fpin_core.ledger.scores import Metrics, Scores, read_scores
+from mechanism.ranks import rank_correlation
+
+
+class Client(BaseModel):
+    account: str
+    label: str
+    times_selected: int
+    failures: int
+    paid: float
+    noise_score: float | None
+    estimated_noise: float | None
+    true_noise: float | None
+    appraisal: float | None = None
+
+
+class Absent(BaseModel):
+    """The rounds in which a member had no bid, for one cause."""
+
+    account: str
+    label: str
+    cause: str
+    rounds: list[int]
+
+
+class Summary(BaseModel):
+    version: int = 1
+    rounds: int
+    accuracy: float | None
+    total_paid: float
+    model_sha256: str
+    metrics: Metrics = Metrics()
+    baseline: Metrics = Metrics()
+    data: DataSummary | None = None
+    stopped: str | None = None
+    clients: list[Client]
+    absences: list[Absent] = []
+
+    def against_truth(self, field: str) -> np.ndarray:
+        """Two rows: the true noise and another field, for the clients that have both."""
+        pairs = [(client.true_noise, getattr(client, field)) for client in self.clients]
+        return np.reshape([pair for pair in pairs if None not in pair], (-1, 2)).T
+
+    def correlation(self, field: str) -> float:
+        return rank_correlation(*self.against_truth(field))
+
+    @property
+    def appraised(self) -> bool:
+        return any(client.appraisal is not None for client in self.clients)
+
+    @property
+    def noise_correlation(self) -> float:
+        """With the truth: of a low appraisal, or the policy's estimate, or the noise score."""
+        if self.appraised:
+            return -self.correlation("appraisal")
+        estimates = any(client.estimated_noise is not None for client in self.clients)
+        return self.correlation("estimated_noise" if estimates else "noise_score")
+
+
+def read_truth(folder: Path) -> dict[str, dict[str, Any]]:
+    """What a simulation knows of each account; nothing, for a deployment."""
+    path = folder / TRUTH
+    return dict(json.loads(path.read_bytes())["clients"]) if path.exists() else {}
+
+
+def data_of(ledger: Ledger) -> DataSummary:
+    """A run of fpin 0.1 has recorded only its schema."""
+    facts = ledger.facts()
+    if "data" in facts:
+        return DataSummary.model_validate(facts["data"])
+    return DataSummary.of(Schema.model_validate(facts["schema"]))
+
+
+def summarise(ledger: Ledger) -> Summary:
+    truth, labels = read_truth(ledger.path.parent), ledger.labels()
+    estimates, rounds = ledger.latest_estimates(), ledger.rounds()
+    payments: dict[str, list[Payment]] = {account: [] for account in sorted({*labels, *truth})}
+    for payment in ledger.payments():
+        payments[payment.account].append(payment)
+    appraisals = {each.account: each.value for each in ledger.measures() if each.name == APPRAISAL}
+    best = max([1e-9, *appraisals.values()])
+    clients = [
+        Client(
+            account=account,
+            label=labels.get(account, account),
+            times_selected=len(own),
+            failures=sum(bool(payment.failure) for payment in own),
+            paid=to_units(sum(payment.amount for payment in own)),
+            noise_score=next((p.noise_score for p in reversed(own) if not p.failure), None),
+            estimated_noise=estimates.get(account),
+            appraisal=max(appraisals[account] / best, -1) if account in appraisals else None,
+            true_noise=truth[account]["noise"] if account in truth else None,
+        )
+        for account, own in payments.items()
+    ]
+    scored = next((each for each in reversed(rounds) if each.accuracy is not None), rounds[0])
+    in_the_ledger = Scores(metrics=Metrics(accuracy=scored.accuracy, log_loss=scored.loss))
+    scores = read_scores(ledger.path.parent).get(scored.round, in_the_ledger)
+    return Summary(
+        rounds=rounds[-1].round,
+        accuracy=scored.accuracy,
+        metrics=scores.metrics,
+        baseline=scores.baseline,
+        data=data_of(ledger),
+        total_paid=to_units(rounds[-1].spent),
+        model_sha256=rounds[-1].model_sha256,
+        stopped=ledger.stop_reason(),
+        clients=clients,
+        absences=_absences(ledger, labels),
+    )
+
+
+def _absences(ledger: Ledger, labels: dict[str, str]) -> list[Absent]:
+    """The longest first."""
+    rounds: dict[tuple[str, str], list[int]] = {}
+    for round, account, cause in ledger.absences():
+        rounds.setdefault((account, cause), []).append(round)
+    found = [Absent(account=a, label=labels[a], cause=c, rounds=n) for (a, c), n in rounds.items()]
+    return sorted(found, key=lambda each: (-len(each.rounds), each.label))
+
+
+def summary_of(folder: Path) -> Summary:
+    with Ledger.snapshot(folder) as ledger:
+        return summarise(ledger)
+
+
+def write_summary(folder: Path) -> None:
+    write_whole(folder / SUMMARY, summary_of(folder).model_dump_json(indent=1) + "\n")

@@ -1,0 +1,115 @@
+"""The server's side of a simulation: one data set, dealt out to clients that nodes play."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from flwr.serverapp import Grid
+
+from client_app.simulation.behaviours import BEHAVIOURS
+from client_app.simulation.world import World, share_world
+from fpin_core.base.errors import FpinError, look_up
+from fpin_core.base.seeds import Seed
+from fpin_core.config.settings import Settings, names_in
+from fpin_core.data import checks
+from fpin_core.data.agreement import agree
+from fpin_core.data.findings import Finding, noting, problem
+from fpin_core.data.overview import Overview
+from fpin_core.data.schema import ENCODED, Manifest, Schema, class_places
+from fpin_core.data.sources import open_as_it_is
+from fpin_core.data.spelling import heading
+from fpin_core.data.store import Samples
+from fpin_core.ledger.run_folder import RunFolder
+from server_app.environment import Environment, private_notice
+from server_app.report.alternatives import Alternatives
+from server_app.simulation.roster import SimulatedRoster
+from server_app.simulation.truth import write_truth
+from server_app.standalone import in_simulation
+from strategies import PaidFederation
+
+
+class Simulation(Environment):
+    def __init__(self, settings: Settings, out: Path) -> None:
+        super().__init__(settings, out)
+        torch.set_num_threads(1)  # sums round differently on different numbers of threads
+
+    def check_resumable(self, facts: dict[str, Any]) -> None:
+        if not facts["simulated"]:
+            raise FpinError(
+                f"{self.out} holds a deployment. Resume it with --link and its SuperLink's name."
+            )
+
+    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
+        settings = self.settings
+        with noting(overview.findings):
+            look_up("behaviour", settings.behaviour, BEHAVIOURS)
+        self.store = open_as_it_is(settings.dataset, settings, silos=settings.real_silos)
+        self.manifests = [self.store.manifest]
+        overview.findings += self.store.findings
+        if settings.epsilon < math.inf:
+            notice = (
+                f"Each client has a privacy budget of ε = {settings.epsilon:g}, for "
+                f"{settings.private_jobs} jobs. {private_notice(settings)} Simulated noise follows "
+                "from seed, so it shows what privacy costs, and protects nothing."
+            )
+            overview.findings.append(Finding(notice))
+
+    def agree(self, own: Manifest | None) -> Schema:
+        return agree(self.manifests, names_in(self.settings.classes))
+
+    def count(self, schema: Schema, overview: Overview, resumed: bool) -> Samples:
+        settings, store, classes = self.settings, self.store, len(schema.classes)
+        if resumed and not _as_before(store.manifest, schema, names_in(settings.classes)):
+            raise FpinError(f"{settings.dataset} has changed since the run began.")
+        overview.findings += checks.unknown_classes(store.source, store.manifest, schema, stop=True)
+        self.world = world = World(settings, schema, store)
+        self.train, overview.splits["train"] = world.train, world.train.counts(classes)
+        if np.count_nonzero(overview.splits["train"]) < 2:
+            overview.findings.append(problem("The training samples hold fewer than two classes."))
+        with noting(overview.findings):
+            if settings.real_silos:
+                sites = dict(
+                    zip(world.accounts, map(world.train.take, world.positions), strict=True)
+                )
+                self.owners = np.concatenate(world.positions).tobytes()
+                overview.sites = {name: own.counts(classes) for name, own in sites.items()}
+                overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
+            world.check()
+            self.roster = SimulatedRoster(world.accounts, self.out, store.folder)
+            if settings.samples_per_client:
+                dealt = world.train.take(np.concatenate(world.positions))
+                overview.splits["train"] = dealt.counts(classes)
+        return world.test
+
+    def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
+        in_simulation(self.world, strategy.federation, found)
+
+    def hidden_seed(self) -> Seed:
+        return self.settings.seed
+
+    def record(self, folder: RunFolder) -> None:
+        share_world(self.world, folder.path)
+        write_truth(self.world, folder.ledger, folder.path)
+
+
+def _as_before(manifest: Manifest, agreed: Schema, classes: Sequence[str]) -> bool:
+    """A run of fpin 0.1 took every column for a number, and every label for a class."""
+    if agreed.used and not agreed.columns:
+        means = {heading(each.name): sum(each.mean) for each in manifest.columns}
+        found = [means.get(heading(name), np.inf) for name in agreed.features]
+        same = bool(classes) or -1 not in class_places(agreed.classes, manifest.classes)
+        return same and _close(found, agreed.mean, agreed.scale, 1e-6)
+    now = agree([manifest], classes)
+    if (now.classes, now.shape, now.features) != (agreed.classes, agreed.shape, agreed.features):
+        return False
+    # Another machine may encode in another precision.
+    within = 0.1 if any(each.kind in ENCODED for each in now.columns) else 1e-9
+    pairs = (now.mean, agreed.mean), (now.scale, agreed.scale)
+    return all(_close(*pair, agreed.scale, within) for pair in pairs)
+
+
+def _close(one: Sequence[float], other: Sequence[float], scale: Sequence[float], by: float) -> bool:
+    return bool((np.abs(np.subtract(one, other)) <= by * (np.abs(other) + scale)).all())

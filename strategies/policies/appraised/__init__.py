@@ -1,0 +1,1 @@
+"""fpin-appraised, the default policy. `policy.py` has its rules."""

@@ -1,0 +1,106 @@
+"""What each node is still to be sent: its receipts, and signed proof of them and of its awards."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from logging import WARNING
+from typing import Any
+
+from flwr.common import log
+from flwr.serverapp import Grid
+
+from fpin_core.ledger.entries import Payment, Receipt
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.protocol.messages import SETTLE, Acknowledgement, Proofs
+from strategies.round.feedback import Feedback
+from strategies.transport.broadcast import Broadcast, Sender
+from strategies.transport.replies import Unusable
+from strategies.transport.roster import Member
+
+MOST_GUESSES = 4  # at the size of a node's last checkpoint, while its answers are lost
+
+
+class Outbox:
+    """None of this outlasts the server: a node's next answer says what it holds."""
+
+    def __init__(self, ledger: Ledger, sender: Sender) -> None:
+        self._ledger, self._sender = ledger, sender
+        self._issued = Counter(payment.account for payment in ledger.payments())
+        self._held = Counter[str]()
+        self._sizes: dict[str, list[int]] = {}  # the last acknowledged, then those sent since
+        self._feedback = Feedback(ledger) if sender.roster.want_proofs else None
+
+    def note(self, payments: Iterable[Payment]) -> None:
+        for payment in payments:
+            self._issued[payment.account] += 1
+            if not payment.failure:  # so it has accepted the checkpoint in its order
+                del self._sizes.get(payment.account, [])[:-1]
+
+    def for_bid(self, account: str, awards: Iterable[int] = ()) -> dict[str, Any]:
+        """As fields of a request, with proof of the `awards` of those rounds."""
+        receipts = self._receipts_due(account)
+        if not self._feedback:
+            return {"receipts": receipts}
+        proofs = self._proofs(account, receipts, [("awards", round) for round in awards])
+        return {
+            "receipts": receipts,
+            "proofs": proofs,
+            "joins": True,
+            **self._feedback.due(account),
+        }
+
+    def for_order(self, account: str, round: int) -> dict[str, Any]:
+        return self.for_bid(account, [round]) if self._sender.roster.want_proofs else {}
+
+    def acknowledge(self, account: str, reply: Acknowledgement) -> None:
+        if reply.receipts_held is not None:
+            self._held[account] = min(reply.receipts_held, self._issued[account])
+        (self._sender.joining.add if reply.joins else self._sender.joining.discard)(account)
+        if self._feedback:
+            self._sizes[account] = [reply.log_size or 0]
+            self._feedback.told(account)
+
+    def can_prove_to(self, account: str) -> bool:
+        """After a resume it cannot, until the node has said where it last saw the log."""
+        return account in self._sizes or not self._sender.roster.want_proofs
+
+    def greet(
+        self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
+    ) -> dict[str, str]:
+        """Hand over what is due, and learn what each holds. Returns why any did not answer."""
+        broadcast, silent = Broadcast(self._sender, SETTLE, round, deadline), {}
+        for account, member in members.items():
+            broadcast.ask(account, member, **self.for_bid(account))
+        for answer in broadcast.send(grid):
+            try:
+                self.acknowledge(answer.account, answer.body(Acknowledgement))
+            except Unusable as reason:
+                silent[answer.account] = str(reason)
+        return silent
+
+    def settle(
+        self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
+    ) -> None:
+        """Hand over what no later bid will carry; twice, if a node shows a gap in its receipts."""
+        for everyone in (self._sender.roster.may_leave, False):
+            due = [a for a in members if everyone or self._issued[a] > self._held[a]]
+            members = {account: members[account] for account in due}
+            for account, reason in self.greet(grid, members, round, deadline).items():
+                log(WARNING, "%s has not taken its receipts: %s", account, reason)
+                del members[account]
+
+    def _receipts_due(self, account: str) -> list[Receipt]:
+        numbers = range(self._held[account] + 1, self._issued[account] + 1)
+        return self._ledger.receipts(account, numbers) if numbers else []
+
+    def _proofs(
+        self, account: str, receipts: Iterable[Receipt], more: Iterable[tuple[str, int]]
+    ) -> Proofs:
+        ledger, sizes = self._ledger, self._sizes.get(account, [])
+        size = (checkpoint := ledger.log.checkpoint()).size
+        growth = {each: ledger.log.growth(each, size) for each in sizes if 0 < each < size}
+        if size not in sizes:
+            sizes.append(size)
+            del sizes[1 : 1 - MOST_GUESSES]
+        wanted = [(book, each.round) for each in receipts for book in ("awards", "payments")]
+        entries = [ledger.proof(book, round, account, size) for book, round in [*wanted, *more]]
+        return Proofs(checkpoint=checkpoint, growth=growth, entries=entries)
