@@ -9,12 +9,13 @@ RUN apt-get update \
     && python3 -m venv --system-site-packages /opt/fpin
 ENV PATH=/opt/fpin/bin:/usr/sbin:/usr/bin
 
-# The list alone, so that no other edit installs everything again. Real nodes have no use for Ray.
+# The list alone, so that no other edit installs everything again.
 FROM system AS requirements
 COPY pyproject.toml .
 RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb')); \
-print(*p['project']['dependencies'], *p['build-system']['requires'], sep='\n')" \
-    | sed 's/\[simulation\]//' > /requirements.txt
+extras = p['project']['optional-dependencies']; \
+print(*p['project']['dependencies'], *extras['encoders'], *extras['plots'], \
+*p['build-system']['requires'], sep='\n')" > /requirements.txt
 
 FROM system
 # A new volume takes its owner from the folder that it is mounted on.

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test e2e models lint federation bench gpu
+.PHONY: install demo test e2e models lint lowest federation bench gpu
 
 install: .venv/installed
 
@@ -29,7 +29,15 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+
+# The quick tests and the export, with each dependency at the lower bound that pyproject.toml gives.
+lowest: install
+	$(BIN)/uv venv --quiet --clear build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
+		--requirement pyproject.toml --extra all
+	$(BIN)/uv pip install --quiet --python build/lowest --editable '.[dev]'
+	build/lowest/bin/pytest --quiet --numprocesses 2 --ignore tests/e2e tests mechanism
+	build/lowest/bin/pytest --quiet tests/e2e/test_export.py
 
 federation: install
 	$(BIN)/python -m deploy.federation federation

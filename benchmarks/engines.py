@@ -15,7 +15,7 @@ from client_app.simulation.world import World
 from fpin.engines.bundle import write_bundle
 from fpin_cli.output import print_rows
 from fpin_core.base.machine import cores
-from fpin_core.config.settings import Settings
+from fpin_core.config.settings import USUAL_CLIENTS, Settings
 from fpin_core.config.settings_file import to_toml
 from fpin_core.data.schema import Schema
 from fpin_core.learning.models import cnn
@@ -35,6 +35,7 @@ def main(args: Namespace) -> None:
         values["alternatives"] = "none"  # the other contestants train no models beside the one
         length = LENGTHS.get(dataset, LENGTHS["other"])
         settings = Settings.parse({**values, **length, "policy": "fedavg", "noise": "none"})
+        settings = settings.decided(USUAL_CLIENTS)
         repeats = 1 if args.device != "cpu" else 9 if dataset == "digits" else 3
         results = _race(settings, export(settings, Path(Path(dataset).name).absolute()), repeats)
         stock, bare = (results[name][0].seconds for name in ("stock Flower app", "bare loop"))

@@ -25,7 +25,7 @@ def _clients() -> None:
     images, labels = digits()
     np.savez("many.npz", x=np.tile(images, (300, 1, 1)), y=np.tile(labels, 300))
     fixed = ["dataset=many.npz", "test-data=digits", "samples-per-client=5", "rounds=5"]
-    fixed += ["alternatives=none", "model=linear"]
+    fixed += ["policy=fpin", "noise=symmetric", "alternatives=none", "model=linear"]
     rows = []
     for clients in (10, 10_000, 100_000):  # the first also fills the cache
         options = [f"--set={each}" for each in [*fixed, "local-epochs=1", f"clients={clients}"]]
@@ -51,7 +51,12 @@ def _rounds() -> None:
             took = time.perf_counter() - began
             rows[entry.round] = [took, memory, books >> 10, (sum(sizes.values()) - books) >> 10]
 
-    run_locally(Settings(rounds=500, local_epochs=1), Path("long"), report=False, on_round=note)
+    run_locally(
+        Settings(policy="fpin", rounds=500, local_epochs=1),
+        Path("long"),
+        report=False,
+        on_round=note,
+    )
     growth = [late / early for early, late in zip(rows[50], rows[500], strict=True)]
     header = ["round", "seconds", "server MiB", "ledger and receipts, KiB", "other files, KiB"]
     print_rows(header, [[50, *rows[50]], [500, *rows[500]], ["ratio", *growth]])

@@ -81,10 +81,7 @@ def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
         log(WARNING, "%s", finding.text)
     if site.privacy:
         return pack(Description(token=request.token, round=request.round, manifest=None))
-    manifest = disclosed(site.store)
-    if not request.details:
-        manifest = manifest.model_copy(update={"contents": None})
-    alone = site.trains_alone and request.details
+    manifest, alone = disclosed(site.store), site.trains_alone
     return pack(
         Description(token=request.token, round=request.round, manifest=manifest, trains_alone=alone)
     )

@@ -65,21 +65,21 @@ class OwnSite(Site):
 
     def acknowledge(self, request: Request) -> Acknowledgement:
         before = len(self.book.of(request.run, request.account)) if request.receipts else 0
-        size = ProofChecker(self.book, request).take()
-        if request.proofs and size != request.proofs.checkpoint.size:  # its receipts are unproven
+        size = (checker := ProofChecker(self.book, request)).take()
+        if size != checker.proofs.checkpoint.size:  # its receipts are unproven
             request = request.model_copy(update={"receipts": []})
         answer = super().acknowledge(request)
         held = answer.receipts_held or 0
         new = [each for each in request.receipts if before < each.number <= held]
         keep_results(self.book, request, new)
-        return answer.model_copy(update={"log_size": size, "joins": request.joins})
+        return answer.model_copy(update={"log_size": size})
 
     def check_willing(self, request: Request) -> None:
         ProofChecker(self.book, request).check_willing()
 
     def check_order(self, request: Request) -> None:
-        if self.acknowledge(request).log_size:
-            ProofChecker(self.book, request).check_award()
+        self.acknowledge(request)
+        ProofChecker(self.book, request).check_award()
         log(INFO, "Round %d: won. Training.", request.round)
 
     def count(self, request: Request) -> int:
@@ -88,8 +88,7 @@ class OwnSite(Site):
     def bid(self, request: Request) -> int | None:
         with blamed_on(WRONG_NODE_SETTINGS):
             bid = self.config.bid(request.round, self.size(request))
-        if request.proofs:
-            ProofChecker(self.book, request).note_bid(bid)
+        ProofChecker(self.book, request).note_bid(bid)
         if bid is None:
             log(INFO, "Round %d: no bid, as cost-function gave none.", request.round)
         return bid

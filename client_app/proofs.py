@@ -33,16 +33,16 @@ class ProofChecker:
         if self._alarm.exists():
             _refuse(f"{self._alarm} says why.")
 
-    def take(self) -> int | None:
+    @property
+    def proofs(self) -> Proofs:
+        return self.request.proofs or _refuse("The server has sent no signed checkpoint.")
+
+    def take(self) -> int:
         """Keep the checkpoint and the proofs, if they follow from the last ones.
 
-        Returns the size of the last checkpoint that is now held, or None for an unsigned run.
+        Returns the size of the last checkpoint that is now held.
         """
-        if (proofs := self.request.proofs) is None:
-            if self._keys.exists():
-                _refuse(f"The server signs nothing. To work for it anyway, delete {self._keys}.")
-            return None
-        new = proofs.checkpoint
+        proofs, new = self.proofs, self.proofs.checkpoint
         if new.run != self.run or not new.is_signed:
             _refuse("The checkpoint that was sent is not signed for this run.")
         with self._noting_conflicts() as db:
@@ -132,7 +132,6 @@ class ProofChecker:
             with self.book.open(write=True) as db:
                 yield db
         except _Conflict as conflict:
-            assert self.request.proofs
             text = (
                 f"In run {self.run}, {conflict}. The evidence is in {self.book.path}. Ask the "
                 "operator for the run's ledger, and run: fpin earnings --against RUN. The node "
@@ -140,7 +139,7 @@ class ProofChecker:
             )
             write_whole(self._alarm, f"{text}\n")
             with self.book.open(write=True) as db:
-                row = self.run, str(conflict), self.request.proofs.model_dump_json()
+                row = self.run, str(conflict), self.proofs.model_dump_json()
                 db.execute("INSERT OR IGNORE INTO conflicts VALUES (?, ?, ?)", row)
             _refuse(text)
 

@@ -40,7 +40,7 @@ _HOMES = {
     "Weights": "fpin_core.learning.weights",
     "Survey": "fpin_core.protocol.messages",
 }
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = list(_HOMES)
 __getattr__ = on_first_use(__name__, _HOMES)
 

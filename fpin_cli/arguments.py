@@ -1,14 +1,22 @@
 """Every command's arguments. Nothing heavy is imported here, so `--help` answers at once."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser
 from pathlib import Path
 
 from fpin import __version__
 from fpin.figures import FIGURES
+from fpin_core.base.errors import unknown
+
+
+class _Parser(ArgumentParser):
+    def _check_value(self, action: Action, value: str) -> None:
+        """argparse suggests nothing before Python 3.14."""
+        if action.choices and value not in action.choices:
+            self.exit(2, f"fpin: {unknown(action.dest, value, action.choices)}\n")
 
 
 def parser() -> ArgumentParser:
-    top = ArgumentParser(prog="fpin", description="Run a paid federation on Flower.")
+    top = _Parser(prog="fpin", description="Run a paid federation on Flower.")
     top.add_argument("--version", action="version", version=f"fpin {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_arguments) in _COMMANDS.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fpin_core.base.errors import FpinError
-from fpin_core.config.settings import anchored, known_settings
+from fpin_core.config.settings import Settings, anchored, known_settings
 from fpin_core.config.settings_file import app_config, read_toml, read_values
 
 
@@ -27,8 +27,8 @@ def unquoted(value: str) -> str:
 
 
 def given_values(args: Namespace) -> dict[str, Any]:
-    file = args.file or _app_here()
-    return known_settings({**(read_values(file) if file else {}), **assignments(args.set)})
+    values = read_values(args.file) if args.file else _app_here()
+    return known_settings({**values, **assignments(args.set)})
 
 
 def study_options(args: Namespace) -> dict[str, Any]:
@@ -37,10 +37,17 @@ def study_options(args: Namespace) -> dict[str, Any]:
     return {"out": args.out, "seeds": args.seeds, "jobs": args.jobs, "seed": seed}
 
 
-def _app_here() -> Path | None:
-    """So that `fpin run` and `flwr run .` agree inside an app's folder."""
+def _app_here() -> dict[str, Any]:
+    """So that `fpin run` and `flwr run .` agree inside an app's folder.
+
+    fpin's own checkout is the paper's app, so there only the settings that were edited count.
+    """
     file = Path("pyproject.toml")
-    return file if file.is_file() and app_config(read_toml(file)) else None
+    if not (file.is_file() and app_config(document := read_toml(file))):
+        return {}
+    own = document.get("project", {}).get("name") == "fpin"
+    shipped = Settings(policy="fpin").model_dump() if own else {}
+    return {key: value for key, value in read_values(file).items() if value != shipped.get(key)}
 
 
 def day_in(flag: str, text: str | None) -> date | None:

@@ -101,8 +101,8 @@ def has_twin(ways: Floats, place: int, varied: bool) -> bool:
     """Whether the first change at `place` has the same samples behind it as an earlier one.
 
     `ways` are all of the first changes, of length 1. Twins lie far closer to one another than to
-    the crowd, and are similar in the rest. Where a crowd lies close too, honest clients can be nearly
-    as alike. Two whose predictions are not `varied`, as they hold one class, always are.
+    the crowd, and are similar in the rest. Two whose predictions are not `varied`, as they hold
+    one class, always look so, and pass.
     """
     if not place:
         return False

@@ -20,6 +20,7 @@ from server_app.environment import Environment, private_notice
 from server_app.report.alternatives import Alternatives
 from server_app.standalone import on_nodes
 from strategies import PaidFederation
+from strategies.policies import policy_class
 from strategies.round.market import DECLINED, described
 from strategies.transport.broadcast import EXHAUSTED, Broadcast, Sender
 from strategies.transport.replies import Unusable
@@ -28,7 +29,7 @@ from strategies.transport.roster import Roster
 
 class Deployment(Environment):
     def __init__(self, settings: Settings, out: Path) -> None:
-        super().__init__(settings, out)
+        super().__init__(settings.decided(None), out)
         self.roster = Roster()
 
     def check_resumable(self, facts: dict[str, Any]) -> None:
@@ -44,12 +45,18 @@ class Deployment(Environment):
                 "epsilon is for simulations: a real node's privacy is set by its owner, in the "
                 "node's own settings."
             )
+        if policy_class(settings).hidden_validation and not settings.test_data:
+            raise FpinError(
+                f"{settings.policy} judges models on labelled samples that only the server has. "
+                "Set test-data to a file of them, about 400 or more. If you have none, set "
+                "policy to fpin-plus, which trusts its nodes."
+            )
         sender = Sender(self.roster, "", settings.for_real_nodes(), hold_out=True)
         question = Broadcast(sender, DESCRIBE, 0, settings.train_deadline)  # data may need decoding
         members, answers, silent = self.roster.members(grid, settings), {}, []
         self.by_name: dict[str, Manifest] = {}
         for account, member in members.items():
-            question.ask(account, member, details=True)
+            question.ask(account, member)
         for answer in question.send(grid):
             try:
                 answers[answer.account] = answer.body(Description)
@@ -79,7 +86,6 @@ class Deployment(Environment):
             overview.findings.append(Finding(f"{notice} {private_notice(settings)}"))
         self.volunteers = {account for account in answers if answers[account].trains_alone}
         self.manifests = list(self.by_name.values())
-        self.up_to_date = all(manifest.contents for manifest in self.manifests)
 
     def agree(self, own: Manifest | None) -> Schema:
         return agree(self.manifests, names_in(self.settings.classes), own)
@@ -88,14 +94,13 @@ class Deployment(Environment):
         tests = []
         for name, manifest in self.by_name.items():
             overview.findings += checks.unknown_classes(name, manifest, schema, stop=False)
-            if manifest.contents:
-                counts = np.zeros((len(schema.classes) + 1, 2), dtype=int)
-                by_split = np.array(manifest.counts(not self.settings.test_data), int).T
-                np.add.at(counts, class_places(manifest.classes, schema.classes), by_split)
-                overview.sites[name] = counts[:-1, 0].tolist()
-                tests.append(counts[:-1, 1])
+            counts = np.zeros((len(schema.classes) + 1, 2), dtype=int)
+            by_split = np.array(manifest.counts(not self.settings.test_data), int).T
+            np.add.at(counts, class_places(manifest.classes, schema.classes), by_split)
+            overview.sites[name] = counts[:-1, 0].tolist()
+            tests.append(counts[:-1, 1])
         overview.findings += checks.unlike_the_others(self.by_name, schema)
-        if tests and self.up_to_date and not resumed:
+        if tests and not resumed:
             overview.splits["train"] = np.sum(list(overview.sites.values()), axis=0).tolist()
             overview.splits["test"] = np.sum(tests, axis=0).tolist()
 

@@ -20,17 +20,15 @@ from strategies.transport.roster import Roster
 
 
 class Environment(ABC):
-    """`describe` sets the `manifests`, and `count` the rest.
+    """`describe` sets the `manifests`, and `count` the rest. After that, `settings` are decided.
 
     If the server can see the training samples, `train` has them, and `owners` says who holds each.
-    `up_to_date` says that no node runs fpin 0.1.
     """
 
     manifests: Sequence[Manifest]
     roster: Roster
     train: Samples | None = None
     owners = b""
-    up_to_date = True
 
     def __init__(self, settings: Settings, out: Path) -> None:
         self.settings, self.out = settings, out

@@ -41,6 +41,7 @@ def examine(
         holders.describe(grid, overview, optional=bool(own or agreed))
         schema = overview.schema = agreed or holders.agree(own.manifest if own else None)
         test = holders.count(schema, overview, resumed=agreed is not None)
+        settings = holders.settings
         if own:
             findings += checks.unknown_classes(own.source, own.manifest, schema, stop=True)
             training, held_out = own.split(schema, hold_out=False)
@@ -55,7 +56,7 @@ def examine(
         if policy.hidden_validation and validation:
             findings += checks.thin_validation(schema, overview.splits)
         _check(overview, holders, schema, test, settings)
-        learner, start = _model(settings, schema, agreed is not None, holders.up_to_date)
+        learner, start = _model(settings, schema, agreed is not None)
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
         if not any(each.stops for each in findings):
             seen = [part.labels.tobytes() for part in (holders.train, test, validation) if part]
@@ -87,16 +88,14 @@ def _check(
         findings += checks.trained_on(holders.train, test)
 
 
-def _model(
-    settings: Settings, schema: Schema, resumed: bool, may_freeze: bool
-) -> tuple[Learner, Weights]:
+def _model(settings: Settings, schema: Schema, resumed: bool) -> tuple[Learner, Weights]:
     """Frozen parameters stay where they are built, unless only the server's file has them."""
     learner = learner_for(settings, schema)
     if resumed:
         learner.check_frozen()
         return learner, learner.weights()
     learner.load(start := learner.starting_weights())
-    if may_freeze and (frozen := learner.frozen_digest()) and frozen == learner.built_with:
+    if (frozen := learner.frozen_digest()) and frozen == learner.built_with:
         learner = learner_for(settings, schema.model_copy(update={"frozen": frozen}))
         learner.load(start)
     return learner, learner.weights()
@@ -108,12 +107,7 @@ def _validation(
     """The test samples that are left, and the validation samples."""
     settings, count = holders.settings, policy.validation_samples
     seed: Seed = settings.seed
-    if policy.hidden_validation:
-        if test is None:
-            raise FpinError(
-                f"{settings.policy} judges models on labelled samples that only the server has. "
-                "Give it test-data, or use fpin-plus, which trusts its nodes."
-            )
+    if policy.hidden_validation and test is not None:
         count = min(count, max(len(test) // 2, 1))
         seed = holders.hidden_seed()
     tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0

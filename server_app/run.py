@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
-from fpin_core.config.settings import Settings
+from fpin_core.config.settings import OPEN, Settings
 from fpin_core.data.encoding.hub import pinned
 from fpin_core.data.findings import refuse_problems
 from fpin_core.data.schema import Schema
@@ -19,7 +19,15 @@ from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.endings import record_ending
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.ledger import FILE_NAME, Ledger
-from fpin_core.ledger.run_folder import MODEL, SUMMARY, check_change, hold, refuse_used
+from fpin_core.ledger.run_folder import (
+    MODEL,
+    SETTINGS,
+    SUMMARY,
+    check_change,
+    hold,
+    refuse_used,
+    settings_to_resume,
+)
 from server_app.deployment import Deployment
 from server_app.environment import Environment
 from server_app.gather import examine
@@ -51,10 +59,12 @@ def federation_run(
     """
     if not resume:
         refuse_used(out)
-    settings = pinned(settings)
-    holders = _environment(grid)(settings, out)
+    elif (out / SETTINGS).exists():  # what is left open stays as the run decided it
+        before, given = settings_to_resume(out, {}), settings.model_dump()
+        settings = settings.changed({k: given[k] or getattr(before, k) for k in OPEN})
+    holders = _environment(grid)(pinned(settings), out)
     federation = _federation(grid, holders, resume=resume)
-    with hold(out, settings, resume=resume) as folder:
+    with hold(out, holders.settings, resume=resume) as folder:
         strategy = PaidFederation(folder, federation, on_round)
         holders.record(folder)
         yield strategy
@@ -88,7 +98,7 @@ def _federation(grid: Grid, holders: Environment, *, resume: bool) -> Federation
 
 
 def _scores_otherwise(holders: Environment, federation: Federation) -> bool:
-    """fpin 0.1 recorded no hash of the labels, but other labels give its model another score."""
+    """The first release kept no hash of the labels, but others give its model another score."""
     learner, test = federation.learner, federation.test
     with Ledger.of(holders.out) as ledger:
         accuracy, model = ledger.last_round().accuracy, read_model(ledger.model_file())

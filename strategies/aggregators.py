@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from fpin_core.base.errors import FpinError, unknown
 from fpin_core.learning.weights import Share, Weights, average, squared_distance
 from strategies.values import Update
 
@@ -58,9 +59,16 @@ class ClippedMean(Aggregator):
         return average((clipped(each.weights(), length), share) for (each, share), length in pairs)
 
 
-def combine(given: object, start: Weights, models: Weighed, trainable: Collection[str]) -> Weights:
-    """A policy for fpin 0.1 may keep something else of its own under the name `aggregator`."""
+def checked(given: object) -> Aggregator:
+    """A policy's `aggregator`, which may also be the class."""
     given = given() if isinstance(given, type) and issubclass(given, Aggregator) else given
-    aggregator = given if isinstance(given, Aggregator) else WeightedMean()
-    found = aggregator.apply(start, models, trainable)
+    if isinstance(given, Aggregator):
+        return given
+    known = [f"{each.__name__}()" for each in (WeightedMean, Median, ClippedMean)]
+    error = unknown("aggregator", str(getattr(given, "__name__", given)), known)
+    raise FpinError(f"{error} It must be an Aggregator, imported from strategies, and not a name.")
+
+
+def combine(given: object, start: Weights, models: Weighed, trainable: Collection[str]) -> Weights:
+    found = checked(given).apply(start, models, trainable)
     return {name: np.asarray(found[name], array.dtype) for name, array in start.items()}

@@ -10,7 +10,7 @@ from fpin_core.data.store import Samples
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.weights import Weights
 from strategies.policies import policy_class
-from strategies.policy import Policy
+from strategies.policy import Policy, check_names
 from strategies.transport.roster import Roster
 from strategies.values import Setup
 
@@ -32,7 +32,8 @@ class Federation:
 
     def policy(self, settings: Settings, seed: Seed, planned_rounds: int) -> Policy:
         setup = Setup(settings.without_truth(), seed, planned_rounds, self.learner, self.validation)
-        return policy_class(settings)(setup)
+        check_names(policy := policy_class(settings)(setup))
+        return policy
 
     def facts(self) -> dict[str, Any]:
         data = {"schema": self.learner.schema.model_dump(), "data": self.data.model_dump()}

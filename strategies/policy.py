@@ -3,19 +3,21 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel
 
-from fpin_core.base.errors import FpinError
+from fpin_core.base.errors import FpinError, look_up, unknown
 from fpin_core.base.seeds import uniforms
 from fpin_core.learning.recipes.recipe import Recipe
 from fpin_core.learning.weights import Share, Weights
 from fpin_core.ledger.entries import Rules
 from fpin_core.protocol.messages import Survey
 from mechanism.arrays import Floats
-from strategies.aggregators import Aggregator, WeightedMean
+from mechanism.pricing import PRICING_RULES
+from strategies.aggregators import Aggregator, WeightedMean, checked
 from strategies.values import Assessment, CallForBids, Offer, Outcome, Setup, Update
 
 LARGEST_STATE = 9 * 10**8  # bytes; a value in SQLite holds a billion
@@ -158,3 +160,14 @@ class Policy(ABC):
 
 def rules_of(policy: Policy | type[Policy]) -> Rules:
     return Rules(policy.pricing, bool(policy.bids_count), bool(policy.fixed_seats))
+
+
+def check_names(policy: Policy) -> None:
+    """A slip in one would otherwise run some other method, or fail after winners have worked."""
+    look_up("pricing rule", policy.pricing, PRICING_RULES)
+    checked(policy.aggregator)
+    for kind in type(policy).__mro__:
+        for name, value in vars(kind).items():
+            slip = isinstance(value, Aggregator) and policy.aggregator is Policy.aggregator
+            if slip and name != "aggregator" and get_close_matches(name, ["aggregator"], 1, 0.8):
+                raise unknown("attribute of a policy", name, ["aggregator"])

@@ -51,14 +51,11 @@ def fpin(capsys):
 
 
 @pytest.fixture(scope="session")
-def code(tmp_path_factory):
-    """The released commit's files."""
+def releases(tmp_path_factory):
+    """The files of each commit whose stored runs must still open."""
     import released
 
-    folder = released.unpack(tmp_path_factory.mktemp("released"))
-    where = released.python(folder, "-P", "-c", "import fpin; print(fpin.__file__)")
-    assert where.startswith(str(folder))
-    return folder
+    return {name: released.unpack(name, tmp_path_factory.mktemp(name)) for name in released.COMMITS}
 
 
 @pytest.fixture(autouse=True)

@@ -47,7 +47,7 @@ def cut_back(to_round, out="run"):
 
 
 def as_version_1(out="run"):
-    """The quick tests' stand-in for a folder of fpin 0.1. The end-to-end tests use real ones."""
+    """A stand-in for a folder of the first release. The end-to-end tests use real ones."""
     unlock(out)
     execute(
         *(f"DROP TABLE {name}" for name in NEW_IN_2),

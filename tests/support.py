@@ -22,16 +22,17 @@ from strategies.values import CallForBids, Outcome, Setup, Update
 
 PROJECT = Path(__file__).parent.parent
 SMALL = {"clients": 8, "winners": 3, "rounds": 4, "samples_per_client": 30, "workers": 1}
+PAPERS = {"policy": "fpin", **SMALL}  # it needs no validation samples, and never stops early
 OWN_DATA = {"clients": 3, "samples_per_client": 0, "noise": "none", "rounds": 8}
 
 
 def small(**changes):
-    return Settings.parse({**SMALL, **changes})
+    return Settings.parse({**PAPERS, **changes})
 
 
 def flags(**changes):
-    """The released commit runs these too, so None leaves a newer setting out."""
-    values = {**SMALL, "alternatives": "none", **changes}
+    """None leaves a setting out."""
+    values = {**PAPERS, "alternatives": "none", **changes}
     return [f"--set={key}={value}" for key, value in values.items() if value is not None]
 
 

@@ -14,6 +14,7 @@ from fpin import __version__
 from fpin.engines.bundle import write_bundle
 from fpin.figures import FIGURES
 from fpin_cli import arguments
+from fpin_core.base.own_code import PACKAGES
 from fpin_core.config.settings import Settings
 from fpin_core.config.settings_file import LAUNCH_KEYS, read_values
 from strategies.policies import POLICIES
@@ -24,6 +25,7 @@ from support import PROJECT
 def test_pyproject_declares_every_setting_with_its_default():
     document = tomllib.loads((PROJECT / "pyproject.toml").read_text())
     defaults = {**LAUNCH_KEYS, **Settings().model_dump(), "image-size": 0}  # 0 suits the encoder
+    defaults["policy"] = "fpin"
     assert document["tool"]["flwr"]["app"]["config"] == defaults
     assert document["project"]["version"] == __version__
 
@@ -43,7 +45,7 @@ def test_the_reference_is_whole(page, names):
 
 
 def test_the_manuals_links_lead_somewhere():
-    pages = [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]
+    pages = [*PROJECT.glob("*.md"), *(PROJECT / "docs").glob("*.md")]
     links = [
         page.parent / link
         for page in pages
@@ -51,6 +53,22 @@ def test_the_manuals_links_lead_somewhere():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def test_imports_point_one_way():
+    """pyproject.toml has the rules. They count imports inside functions, and those for types."""
+    linter = Path(sys.executable).with_name("lint-imports")
+    done = subprocess.run([linter, "--no-cache"], cwd=PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "4 kept" in done.stdout
+
+
+def test_no_package_loads_one_above_it_by_name():
+    for place, package in enumerate(PACKAGES):
+        above = "|".join([*PACKAGES[place + 1 :], "fpin_cli"])
+        for file in (PROJECT / package).rglob("*.py"):
+            named = re.findall(rf'"(?:{above})\.[a-z_.]+:\w+"', file.read_text())
+            assert named == [], file
 
 
 def test_help_names_every_figure_and_loads_neither_torch_nor_flower():

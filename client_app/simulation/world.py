@@ -47,8 +47,7 @@ class World:
         self.schema = schema or agree([self.store.manifest], names_in(settings.classes))
         self.train, self.test = self.store.split(self.schema, hold_out=not settings.test_data)
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
-        as_it_is = silos or settings.true_label_column
-        self.noise = NOISES[settings.noise or ("none" if as_it_is else "symmetric")]
+        self.noise = NOISES[settings.added_noise]
         self._pictures = Pictures(settings, self.schema, self.store)
 
     @cached_property
@@ -152,7 +151,7 @@ class World:
 
     @cached_property
     def _dealt(self) -> tuple[list[str], list[Indices]]:
-        settings, clients = self.settings, self.settings.clients
+        settings, clients = self.settings, self.settings.clients_to_deal
         if settings.real_silos:
             return _real_silos(self.store, self.train, settings)
         size = settings.samples_per_client or len(self.train) // clients
@@ -172,7 +171,7 @@ class World:
         return accounts, shards
 
     def check(self) -> None:
-        """Find now whatever would stop a client."""
+        """Find now whatever would stop a client, and decide the settings that were left open."""
         if self.settings.noise == "given" and (
             self.settings.real_silos or not self.store.has("true_labels")
         ):
@@ -180,10 +179,11 @@ class World:
                 "noise = 'given' deals out the data's own mistakes, so it needs a "
                 "true-label-column, and no real sites."
             )
+        self.settings = self.settings.decided(len(self._dealt[0]))
         if self.settings.winners > len(self.costs):
             raise FpinError(
                 f"winners ({self.settings.winners}) exceeds the {len(self.accounts)} clients "
-                f"in {self.settings.dataset}."
+                f"in {self.settings.dataset}. Leave it out, and it fits them."
             )
         if (column := self.settings.true_label_column) and not self.store.has("true_labels"):
             raise FpinError(f"{self.settings.dataset} has no true-label-column {column!r}.")

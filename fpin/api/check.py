@@ -13,8 +13,9 @@ from server_app.simulation.environment import Simulation
 
 def check(settings: Settings) -> Overview:
     """All that a run would find in its data, and whether its policy takes the settings."""
-    overview, federation = examine(LocalGrid(), Simulation(settings := pinned(settings), Path()))
+    holders = Simulation(pinned(settings), Path())
+    overview, federation = examine(LocalGrid(), holders)
     if federation:
         with noting(overview.findings):
-            federation.policy(settings, settings.seed, settings.rounds)
+            federation.policy(holders.settings, settings.seed, settings.rounds)
     return overview

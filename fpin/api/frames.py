@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fpin.api.given import as_file
 from fpin.api.predictions import Predictions, columns_of, predict
 from fpin_core.base.errors import FpinError
+from fpin_core.base.extras import require
 from fpin_core.base.money import UNIT
 from fpin_core.learning.learner import Learner
 from fpin_core.ledger.entries import Award, Measure, Payment, Round
@@ -20,6 +20,9 @@ from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.scores import TITLES
 from server_app.report.alternatives import Alternatives
 from server_app.report.summary import Client, Summary
+
+require("frames")
+import pandas as pd  # noqa: E402
 
 
 def clients(summary: Summary) -> pd.DataFrame:

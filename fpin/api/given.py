@@ -13,10 +13,10 @@ from uuid import uuid4
 import numpy as np
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.extras import require
 from fpin_core.base.files import cache_dir, write_whole
 from fpin_core.base.own_code import PACKAGES
-from fpin_core.base.plugins import SAVED
-from fpin_core.base.saved_classes import in_a_file, named
+from fpin_core.base.saved_classes import in_a_file, is_saved, named
 from fpin_core.config.settings import DATA_SETS, anchored, known_settings, names_in
 from fpin_core.data.spelling import heading
 from fpin_core.ledger.run_folder import CLASSES
@@ -43,7 +43,7 @@ def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
             values[key] = os.fspath(value)
         elif key in ("policy", "task"):
             values[key] = name_of(key, value, classes)
-            if values[key].startswith(SAVED):
+            if is_saved(values[key]):
                 values["app-dir"] = classes
         elif key.replace("-", "_") in DATA_SETS:
             values[key] = _kept(key, *as_file(value, values.get("label-column", "label")))
@@ -105,6 +105,7 @@ def as_file(data: Any, label: str) -> tuple[str, bytes]:
     file = io.BytesIO()
     x, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
     if hasattr(x, "write_parquet") or hasattr(x, "to_parquet"):
+        require("frames")
         _tidy(x if hasattr(x, "to_parquet") else x.to_pandas(), label, y).to_parquet(file)
         return ".parquet", file.getvalue()
     if y is None and not isinstance(data, Mapping):

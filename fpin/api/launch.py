@@ -9,12 +9,12 @@ from pathlib import Path
 
 from fpin.engines.reporter import reporter
 from fpin_core.base.errors import FpinError
+from fpin_core.base.extras import require
 from fpin_core.base.machine import device_in_use
 from fpin_core.base.money import show
 from fpin_core.base.offline import SWITCHES
-from fpin_core.base.plugins import SAVED
-from fpin_core.base.progress import progress_bar
-from fpin_core.base.saved_classes import let_go
+from fpin_core.base.progress import progress
+from fpin_core.base.saved_classes import is_saved, let_go
 from fpin_core.config.settings import Settings
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.entries import Round
@@ -30,8 +30,10 @@ def launch(
     resume: bool,
 ) -> None:
     os.environ.update(SWITCHES)
-    if link and any(name.startswith(SAVED) for name in (settings.policy, settings.task)):
+    if link and (is_saved(settings.policy) or is_saved(settings.task)):
         raise FpinError("Nodes are sent source code, so put the class in a file and import it.")
+    if link == "local":
+        require("simulation")
     with ExitStack() as stack:
         stack.callback(let_go)
         bar = None
@@ -41,14 +43,13 @@ def launch(
             nonlocal bar
             device = device_in_use(settings.device) if link in (None, "", "local") else ""
             on_data(data.model_copy(update={"device": device}))
-            bar = stack.enter_context(progress_bar())
-            bar.add_task(settings.policy, total=settings.rounds)
+            bar = stack.enter_context(progress(settings.policy, settings.rounds))
 
         def advance(entry: Round) -> None:
             accuracy = "" if entry.accuracy is None else f"accuracy {entry.accuracy:.1%}, "
-            status = f"{settings.policy}: {accuracy}spent {show(entry.spent)}"
-            if bar:
-                bar.update(bar.task_ids[0], completed=entry.round, description=status, refresh=True)
+            if bar is not None:
+                bar.set_postfix_str(f"{accuracy}spent {show(entry.spent)}", refresh=False)
+                bar.update(entry.round - bar.n)
 
         try:
             if link:

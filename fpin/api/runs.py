@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fpin.api.given import Place, out_folder, settled
 from fpin.api.launch import launch
+from fpin_core.base.extras import require
 from fpin_core.base.machine import NO_GPU
 from fpin_core.config.settings import Settings, known_settings
 from fpin_core.data.overview import DataSummary
@@ -108,6 +109,7 @@ class Run:
 
     def export(self, file: Place) -> dict[str, Any]:
         """Write the model as ONNX, and return the description that the file holds."""
+        require("export")
         from fpin.export.graph import export
 
         return export(self.folder, Path(file).expanduser())

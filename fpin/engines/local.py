@@ -4,7 +4,7 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,10 +14,10 @@ from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 
 import client_app
-from fpin.engines.workers import worker_pool
+from fpin.engines.workers import KILLED, worker_pool
 from fpin_core.base.errors import FpinError
 from fpin_core.base.machine import choose_device, cores
-from fpin_core.config.settings import Settings
+from fpin_core.config.settings import USUAL_WINNERS, Settings
 from fpin_core.data.overview import DataSummary
 from fpin_core.learning.learner import forget_learner
 from fpin_core.ledger.entries import Round
@@ -85,7 +85,7 @@ class LocalGrid(Grid):
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
         try:
             return [self._reply(i) for i in message_ids if i in self._queued or i in self._started]
-        except BrokenExecutor:
+        except KILLED:
             raise FpinError(
                 "A worker was killed, perhaps for memory. Resume with fewer workers."
             ) from None
@@ -105,8 +105,8 @@ class LocalGrid(Grid):
             message_id not in self._started or len(self._started) + size <= 2 * self._workers * size
         ):
             batch = dict(self._queued.popitem(last=False) for _ in range(size) if self._queued)
-            future = self._pool.submit(_deliver_all, list(batch.values()))
-            self._started |= {each: (future, place) for place, each in enumerate(batch)}
+            job = self._pool.schedule(_deliver_all, [list(batch.values())])
+            self._started |= {each: (job, place) for place, each in enumerate(batch)}
         future, place = self._started.pop(message_id)
         replies, seconds = future.result()
         self._quick = max(int(BATCH_SECONDS / seconds), 1)
@@ -134,7 +134,7 @@ def run_locally(
 ) -> None:
     forget_learner()  # its task may have been edited or reloaded since
     on_cpu = choose_device(settings.device).type == "cpu"
-    workers = settings.workers or (min(cores(), settings.winners) if on_cpu else 1)
+    workers = settings.workers or (min(cores(), settings.winners or USUAL_WINNERS) if on_cpu else 1)
     with (
         own_threads(),
         closing(LocalGrid(workers)) as grid,

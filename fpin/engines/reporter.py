@@ -2,11 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from fpin.engines.workers import process_pool
+from fpin.engines.workers import KILLED, process_pool
 from fpin_core.base.machine import cores
 from server_app.report.run_report import get_ready, write_report
 
@@ -21,8 +20,8 @@ def reporter() -> Iterator[Callable[[Path], object]]:
 
         def write(folder: Path) -> None:
             try:
-                pool.submit(write_report, folder).result()
-            except BrokenExecutor:  # it was killed while it waited
+                pool.schedule(write_report, [folder]).result()
+            except (*KILLED, RuntimeError):  # it was killed while it waited
                 write_report(folder)
 
         yield write

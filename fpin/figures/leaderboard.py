@@ -24,7 +24,7 @@ Results = Mapping[tuple[str, str], Sequence[Result]]  # by method and market
 Figures = Mapping[tuple[str, str], Sequence[float]]
 
 
-# Runs that fpin 0.1's leaderboard stored name these two.
+# Stored runs of the first release's leaderboard name these two.
 class WarmingUpThroughout(RobustFl):
     warm_up = 1.0
 

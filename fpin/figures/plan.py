@@ -55,11 +55,18 @@ class Plan:
     changes: Mapping[str, Any]
 
     def case(self, setting: str, dataset: str, policy: str, **values: Any) -> dict[str, Any]:
-        """The scale's settings, then the user's, then what the figure varies."""
+        """The paper's noise and the scale's settings, then the user's, then the figure's own."""
         base = SCALES[self.scale][setting]
         if self.scale == "laptop" and dataset == "mnist" and "samples-per-client" in base:
             base = {**base, "samples-per-client": base["samples-per-client"] // 2}  # it is easy
-        return {**base, **self.changes, "dataset": dataset, "policy": policy, **values}
+        return {
+            "noise": "symmetric",
+            **base,
+            **self.changes,
+            "dataset": dataset,
+            "policy": policy,
+            **values,
+        }
 
     def poster_case(
         self, dataset: str, policy: str, noise: str, setting: str = ""

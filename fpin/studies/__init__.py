@@ -1,1 +1,5 @@
-"""Many runs at once: comparisons and audits."""
+"""Many runs at once: comparisons and audits. Each ends in a plot."""
+
+from fpin_core.base.extras import require
+
+require("plots")

@@ -14,6 +14,7 @@ from fpin.studies.replay import one_round_profits
 from fpin.studies.result import Result, spread
 from fpin.studies.study import Study
 from fpin_core.base.errors import FpinError, look_up
+from fpin_core.base.extras import require
 from fpin_core.config.settings import Settings
 from server_app.report.plots import BLUE, GREY, ORANGE
 from strategies.policies import policy_class
@@ -54,6 +55,7 @@ class Audit:
     @property
     def table(self) -> "DataFrame":
         """A row for each behaviour: a deviating client's profits, and the model's accuracy."""
+        require("frames")
         import pandas as pd
 
         rows = [

@@ -12,8 +12,9 @@ from fpin.studies.curves import draw_curves, one_legend
 from fpin.studies.result import Result, spread
 from fpin.studies.study import Study
 from fpin_core.base.errors import FpinError
+from fpin_core.base.extras import require
 from fpin_core.base.money import UNIT
-from fpin_core.config.settings import known_settings
+from fpin_core.config.settings import Settings, known_settings
 from fpin_core.ledger.scores import Metrics
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class Comparison:
             yield from (({**names, "seed": run.settings.seed}, run) for run in runs)
 
     def _frame(self, rows: Iterable[dict[str, Any]]) -> "DataFrame":
+        require("frames")
         import pandas as pd
 
         frame, first = pd.DataFrame(rows), [*self.keys, "seed"]
@@ -106,7 +108,7 @@ def compare(
     if "seed" in listed:
         raise FpinError("Give seeds as seeds, not as a setting to vary.")
     named = [*_listed(() if policies is None else policies), *listed.pop("policy", [])]
-    listed["policy"] = named or [settings.get("policy") or "fpin", "fedavg"]
+    listed["policy"] = named or [settings.get("policy") or Settings().policy, "fedavg"]
     varied = {key: _labelled(key, values, study.out) for key, values in listed.items()}
     if (count := math.prod(map(len, [study.seeds, *varied.values()]))) > MOST_RUNS:
         raise FpinError(f"That is {count} runs; the limit is {MOST_RUNS}.")

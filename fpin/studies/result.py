@@ -13,7 +13,7 @@ from fpin_core.base.money import UNIT
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.entries import Payment, Round
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.ledger.run_folder import SUMMARY
+from fpin_core.ledger.run_folder import SUMMARY, settings_to_resume
 from server_app.report.summary import Summary, read_truth
 
 SECONDS = "seconds.csv"  # round, processor seconds; the one file that a rerun does not repeat
@@ -21,8 +21,11 @@ SECONDS = "seconds.csv"  # round, processor seconds; the one file that a rerun d
 
 @dataclass(frozen=True)
 class Result:
-    settings: Settings
     folder: Path
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_to_resume(self.folder, {})
 
     def ledger(self) -> Ledger:
         return Ledger.of(self.folder)

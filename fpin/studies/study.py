@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from fpin.api.given import Place, out_folder, plain
 from fpin.engines.local import run_locally
-from fpin.engines.workers import worker_pool
+from fpin.engines.workers import KILLED, worker_pool
 from fpin.studies.result import SECONDS, Result
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import refuse_file, write_whole
@@ -24,7 +24,7 @@ from fpin_core.base.machine import cores
 from fpin_core.base.offline import SWITCHES
 from fpin_core.base.own_code import source_files
 from fpin_core.base.plugins import code_of
-from fpin_core.base.progress import progress_bar
+from fpin_core.base.progress import progress
 from fpin_core.base.saved_classes import let_go
 from fpin_core.config.settings import Settings
 from fpin_core.data.outside import outside_store
@@ -77,9 +77,7 @@ class Study:
                 {path: each for each, path in folders.items() if not (path / SUMMARY).exists()}
             )
         let_go()
-        return {
-            key: [Result(each, folders[each]) for each in group] for key, group in wanted.items()
-        }
+        return {key: [Result(folders[each]) for each in group] for key, group in wanted.items()}
 
     def folder(self, settings: Settings) -> Path:
         """Named for all that decides the result, the data and the code included."""
@@ -114,18 +112,15 @@ class Study:
             return
         failures = []
         try:
-            with worker_pool(min(self.jobs, len(pending))) as pool, progress_bar() as bar:
-                futures = {pool.submit(_run_one, s, path): s for path, s in pending.items()}
-                task = bar.add_task("Runs", total=len(futures))
-                bar.refresh()
-                for future in as_completed(futures):
+            with worker_pool(min(self.jobs, len(pending))) as pool:
+                futures = {pool.schedule(_run_one, [s, path]): s for path, s in pending.items()}
+                for future in progress("Runs", len(futures), as_completed(futures)):
                     try:
                         future.result()
                     except FpinError as error:
                         failed = futures[future]
                         failures.append(f"{failed.policy}, seed {failed.seed}: {error}")
-                    bar.update(task, advance=1, refresh=True)
-        except BrokenExecutor:
+        except KILLED:
             raise FpinError(
                 "A run was killed, perhaps for memory. Go on with fewer --jobs."
             ) from None

@@ -33,6 +33,8 @@ def main(args: Namespace) -> None:
 def _settings(args: Namespace, bidders: int) -> Settings:
     if not bidders:
         raise FpinError(f"{args.bids} holds no bids.")
+    if args.winners < 1:
+        raise FpinError("--winners must be 1 or more.")
     if args.winners > bidders:
         raise FpinError(f"--winners ({args.winners}) exceeds the {bidders} clients in {args.bids}.")
     given = {key: vars(args)[key] for key in ("winners", "pricing", "theta", "min_bid", "max_bid")}

@@ -8,9 +8,10 @@ from importlib.metadata import PackageNotFoundError, distribution
 from fpin import __version__
 from fpin.engines.bundle import app_document
 from fpin_cli.given import assignments
-from fpin_core.base.errors import FpinError
+from fpin_core.base.errors import FpinError, look_up
 from fpin_core.base.files import refuse_file
 from fpin_core.config.settings import BUILT_IN_DATA, Settings
+from strategies import POLICIES
 
 _TASK = '''"""Your own model, or your own way to read data. Set task = "task:MyTask" to use it."""
 
@@ -33,8 +34,6 @@ class MyTask(Task):
             nn.Linear(128, len(schema.classes)),
         )
 '''
-# Few enough clients for a small data set, and its labels as they are.
-_FOR_OWN_DATA = {"clients": 10, "winners": 4, "noise": "none"}
 
 
 def main(args: Namespace) -> None:
@@ -42,13 +41,10 @@ def main(args: Namespace) -> None:
     refuse_file(args.folder)
     if str(given.get("task", "")).startswith("task:"):
         given["app-dir"] = str(folder)
-    own_data = given.get("dataset", "digits").lower() not in BUILT_IN_DATA
-    values = {"policy": "fpin-appraised", **(_FOR_OWN_DATA if own_data else {}), **given}
-    values.setdefault("winners", 8)
-    if "winners" not in given and str(given.get("clients", "")).isdecimal():
-        values["winners"] = min(values["winners"], max(int(given["clients"]), 1))
-    settings = Settings.parse(values)
-    if own_data and not os.path.exists(settings.dataset):
+    settings = Settings.parse(given)
+    if ":" not in settings.policy:
+        look_up("policy", settings.policy, POLICIES)
+    if settings.dataset.lower() not in BUILT_IN_DATA and not os.path.exists(settings.dataset):
         raise FpinError(f"{settings.dataset} does not exist.")
     if settings.app_dir == str(folder):
         settings = settings.changed({"app-dir": ""})  # so that the app can be moved

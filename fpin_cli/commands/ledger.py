@@ -43,8 +43,9 @@ def _verdict(ledger: Ledger) -> str:
         lines += [f"Its {len(ledger.log)} entries are signed with {whose}."]
     if unsigned is not None:
         lines += [
-            f"Up to round {unsigned}, fpin 0.1 left it unsigned, so nothing shows whether that "
-            "part was changed" + (" before it was upgraded." if ledger.version > 1 else ".")
+            f"Up to round {unsigned}, the first release left it unsigned, so nothing shows "
+            "whether that part was changed"
+            + (" before it was upgraded." if ledger.version > 1 else ".")
         ]
     return "\n".join(lines)
 

@@ -42,7 +42,7 @@ def _give_notices(runs: Sequence[Books], dated: bool) -> None:
     for books in runs:
         if books.began.date() == UNDATED:
             more = " They have no dates, and count as earned before any." * dated
-            warn(f"Notice: fpin 0.1 did not sign its payments in {books.folder}.{more}")
+            warn(f"Notice: the first release did not sign its payments in {books.folder}.{more}")
     entries = [each for books in runs for each in books.settlements]
     for folder, parts in missing_parts(runs, entries).items():
         for each in sorted(parts):

@@ -13,11 +13,11 @@ class FpinError(Exception):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> FpinError:
     """An error that suggests the nearest known name, or lists them if they are few."""
-    names = list(known)
+    names = {each.lower(): each for each in known if each}
     if close := get_close_matches(name.lower(), names, n=1):
-        hint = f" Did you mean {close[0]!r}?"
+        hint = f" Did you mean {names[close[0]]!r}?"
     else:
-        hint = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
+        hint = f" Choose from: {', '.join(names.values())}." if len(names) <= 20 else ""
     return FpinError(f"Unknown {kind} {name!r}.{hint}")
 
 

@@ -4,16 +4,16 @@ import ast
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib import import_module, invalidate_caches
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fpin_core.base.errors import FpinError, look_up
+from fpin_core.base.errors import FpinError, look_up, unknown
 from fpin_core.base.own_code import PACKAGES
+from fpin_core.base.saved_classes import is_saved, load_saved
 
 T = TypeVar("T")
-SAVED = "saved_"  # how the name of a module starts that holds a class from a notebook
 
 
 def source_of(reference: str, folder: str = "") -> Path:
@@ -24,9 +24,7 @@ def source_of(reference: str, folder: str = "") -> Path:
     module, _, name = reference.partition(":")
     if not (module and name):
         raise FpinError(f"{reference!r} must have the form module:object.")
-    if module.startswith(SAVED) and (saved := Path(folder, f"{module}.py")).is_file():
-        sys.path += [folder] * (folder not in sys.path)
-        invalidate_caches()  # another process may have written it a moment ago
+    if is_saved(module) and (saved := Path(folder, f"{module}.py")).is_file():
         return saved
     places = [each for each in (folder, str(Path.cwd())) if each and Path(each).is_dir()]
     for place in places:
@@ -53,11 +51,12 @@ def load_object(reference: str, folder: str = "") -> Any:
         return getattr(sys.modules[module], name)  # a search would cost as much as a small job
     source = source_of(reference, folder)
     try:
-        loaded = import_module(module)
+        loaded = load_saved(source) if is_saved(module) else import_module(module)
     except (ImportError, SyntaxError) as error:
         raise FpinError(f"{source} cannot be imported: {error}.") from None
     if not hasattr(loaded, name):
-        raise FpinError(f"{source} defines no {name!r}.")
+        names = [each for each in vars(loaded) if not each.startswith("_")]
+        raise FpinError(f"{source} defines no such name. {unknown('name', name, names)}")
     return getattr(loaded, name)
 
 

@@ -1,51 +1,25 @@
 """Showing how far long work has come."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from logging import INFO
-from time import monotonic
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 _LOG_EVERY = 30  # seconds
 
 
-@contextmanager
-def progress_bar() -> Iterator["Progress"]:
-    from rich import progress
-    from rich.console import Console
+def progress(doing: str, total: int, items: Iterable[Any] | None = None, **options: Any) -> Any:
+    """A bar on a terminal, which goes when the work is done."""
+    from tqdm import tqdm
 
-    columns = [
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-    ]
-    console = Console(stderr=True)
-    # No refreshing thread: workers are forked while the bar is shown.
-    with progress.Progress(
-        *columns,
-        console=console,
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    ) as bar:
-        yield bar
+    tqdm.monitor_interval = 0  # no thread, as workers are forked while a bar is shown
+    return tqdm(items, doing, total, leave=False, miniters=0, **{"disable": None, **options})
 
 
 def counted(items: Sequence[T], size: int, doing: str) -> Iterator[Sequence[T]]:
-    """`items` in batches: under a bar on a terminal, and else with a line in the log at times."""
-    from flwr.common import log
-
-    with progress_bar() as bar:
-        task, logged = bar.add_task(doing, total=len(items)), monotonic()
+    """`items` in batches, under a bar. A log gets it too if the work is long, but seldom."""
+    logged = {"disable": False, "delay": _LOG_EVERY, "mininterval": _LOG_EVERY}
+    with progress(doing, len(items), **({} if sys.stderr.isatty() else logged)) as bar:
         for start in range(0, len(items), size):
-            bar.update(task, completed=start, refresh=True)
-            if bar.disable and monotonic() > logged + _LOG_EVERY:
-                log(INFO, "%s: %d of %d", doing, start, len(items))
-                logged = monotonic()
-            yield items[start : start + size]
+            yield (batch := items[start : start + size])
+            bar.update(len(batch))

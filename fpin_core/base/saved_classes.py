@@ -6,15 +6,21 @@ import io
 import pickle
 import re
 import sys
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
-from fpin_core.base.plugins import SAVED
+from fpin_core.base.stored_names import module_now
+
+
+def is_saved(reference: str) -> bool:
+    return bool(re.fullmatch("saved_[0-9a-f]{12}", reference.partition(":")[0]))
 
 
 def in_a_file(given: type) -> bool:
@@ -38,22 +44,43 @@ def named(given: str | type, folder: str) -> str:
             f"{given.__name__} cannot be saved for other processes, as it refers to something "
             f"that cannot be copied: {error}. Make that inside a method."
         ) from None
-    file = Path(folder, f"{SAVED}{hashlib.sha256(content.getvalue()).hexdigest()[:12]}.py")
+    file = Path(folder, f"saved_{hashlib.sha256(content.getvalue()).hexdigest()[:12]}.py")
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         loading = f"pickle.loads(base64.b64decode({base64.b64encode(content.getvalue())!r}))"
         write_whole(file, f"import base64, pickle\n{given.__name__} = {loading}\n")
+    _register(file, given.__name__, given)
+    return f"{file.stem}:{given.__name__}"
+
+
+def load_saved(file: Path) -> ModuleType:
+    """Its pickle is read here, and not by running it, as it may name modules that have moved."""
+    if file.stem not in sys.modules:
+        if not (found := re.search(r"(\w+) = pickle.loads\(.*b'(.*)'", file.read_text("utf-8"))):
+            raise FpinError(f"{file} is damaged: it holds no saved class.")
+        _register(file, found[1], _Unpickler(io.BytesIO(base64.b64decode(found[2]))).load())
+    return sys.modules[file.stem]
+
+
+def _register(file: Path, name: str, given: type) -> None:
     spec = spec_from_file_location(file.stem, file)
     assert spec
     sys.modules[file.stem] = module_from_spec(spec)
-    setattr(sys.modules[file.stem], given.__name__, given)
-    return f"{file.stem}:{given.__name__}"
+    setattr(sys.modules[file.stem], name, given)
 
 
 def let_go() -> None:
     """From now on, each name gives its class as it was saved, whatever the notebook changes."""
-    for name in [name for name in sys.modules if re.fullmatch(f"{SAVED}[0-9a-f]{{12}}", name)]:
+    for name in [name for name in sys.modules if is_saved(name)]:
         del sys.modules[name]
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module_now(module), name)
+        if found is cloudpickle.cloudpickle.subimport:  # it stands for a whole module
+            return lambda stored: import_module(module_now(stored))
+        return found
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -10,6 +10,7 @@ from fpin_core.base.money import LARGEST_BID, UNIT
 IMAGE_SIZE, ENCODER_IMAGE_SIZE = 32, 168  # docs/encoders.md has the measurements
 
 Count = Annotated[int, Field(ge=1, le=10**7)]
+CountOrOpen = Annotated[int, Field(ge=0, le=10**7)]  # 0 leaves it to the run
 Whole = Annotated[int, Field(ge=0, le=10**9)]
 Positive = Annotated[float, Field(gt=0, le=1e12)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
@@ -48,9 +49,9 @@ class _Group(BaseModel):
 
 
 class MarketSettings(_Group):
-    policy: str = "fpin"
+    policy: str = "fpin-appraised"
     pricing: str = ""
-    winners: Count = 8
+    winners: CountOrOpen = 0
     rounds: Count = 30
     budget: Annotated[float, Field(ge=0)] = math.inf
     min_bid: Price = 0.01
@@ -118,7 +119,7 @@ class TrainingSettings(_Group):
 class PartitionSettings(_Group):
     """How a simulation deals its samples out."""
 
-    clients: Count = 40
+    clients: CountOrOpen = 0
     samples_per_client: Whole = 0
     partition: Literal["iid", "dirichlet", "dirichlet-uneven", "natural"] = "iid"
     dirichlet_alpha: Positive = 0.5

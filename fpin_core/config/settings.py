@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import ValidationError, field_validator, model_validator
 
 from fpin_core.base.currency import Currency
 from fpin_core.base.errors import FpinError, look_up, unknown
 from fpin_core.base.money import LARGEST_BUDGET
+from fpin_core.base.stored_names import module_now
 from fpin_core.config.groups import (
     ENCODER_IMAGE_SIZE,
     IMAGE_SIZE,
@@ -28,13 +29,10 @@ A_FOLDER = "folder:"  # before an encoder's name, if the operator has it in one
 _PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key")
 DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed", "device"}
-_SINCE_0_1 = (
-    *("encoder", "encoder_revision", "text_columns", "picture_column", "true_label_column"),
-    *("number_columns", "category_columns", "bad_files", "alternatives"),
-    *("patience", "deviators", "epsilon", "delta", "private_jobs", "encoder_precision"),
-    "reference",
-)
-_SERVERS_OWN = {"currency", "signing_key"}
+USUAL_CLIENTS, USUAL_WINNERS = 40, 8  # the paper's
+OWN_DATA_CLIENTS = 10  # a user's table is often too small for forty to learn from their shares
+OPEN = ("clients", "winners", "noise")  # which a run decides, unless they are set
+_NOISE_RATES = {"noise_mean", "noise_std", "noise_min"}
 READING = (
     *("classes", "image_size", "label_column", "client_column", "ignore_columns", "bad_files"),
     *("number_columns", "category_columns", "text_columns", "picture_column"),
@@ -89,11 +87,13 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        pairs = [("quorum", "winners"), ("min_bid", "max_bid"), ("trial_price", "max_bid")]
-        pairs += [("cost_min", "cost_max")]
-        for low, high in pairs + [("winners", "clients")] * (not self.real_silos):
+        pairs = [("min_bid", "max_bid"), ("trial_price", "max_bid"), ("cost_min", "cost_max")]
+        pairs += [("quorum", "winners")] * bool(self.winners)
+        for low, high in pairs:
             if (small := getattr(self, low)) > (large := getattr(self, high)):
                 raise FpinError(f"{low} ({small}) exceeds {high} ({large}).".replace("_", "-"))
+        if self.winners > self.clients_to_deal and not self.real_silos:
+            raise FpinError(f"winners ({self.winners}) exceeds clients ({self.clients_to_deal}).")
         if LARGEST_BUDGET < self.budget < math.inf:
             raise FpinError(f"budget can be at most {LARGEST_BUDGET:g}, or inf for none.")
         if self.text_columns and not self.encoder:
@@ -112,11 +112,57 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate what a user wrote, with errors in the user's words."""
         try:
-            return cls.model_validate(known_settings(values))
+            settings = cls.model_validate(known_settings(values))
         except ValidationError as error:
             first = error.errors()[0]
+            if first["type"] == "literal_error":
+                key = str(first["loc"][0])
+                choices = get_args(cls.model_fields[key.replace("-", "_")].annotation)
+                raise unknown(key, str(first["input"]), choices) from None
             problem = first["msg"].removeprefix("Value error, ")
             raise FpinError(f"{first['loc'][0]} = {first['input']!r}: {problem}.") from None
+        given = settings.model_fields_set
+        if "noise" not in given and given & _NOISE_RATES and not settings._has_real_noise:
+            return settings.model_copy(update={"noise": "symmetric"})  # even at the default rate
+        return settings
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """As a run recorded them. Before version 0.2, an empty `noise` spoiled any data."""
+        settings = cls.parse(values)
+        module, colon, name = settings.policy.partition(":")
+        noise = settings.noise or ("none" if settings._has_real_noise else "symmetric")
+        policy = f"{module_now(module)}:{name}" if colon else module
+        return settings.model_copy(update={"noise": noise, "policy": policy})
+
+    def decided(self, sites: int | None) -> Self:
+        """With a value for each of the `OPEN` settings. A run records these.
+
+        `sites` is the number of simulated clients. Real nodes may join at any time.
+        """
+        clients = sites or self.clients_to_deal
+        winners = max(min(USUAL_WINNERS, clients), self.quorum)
+        chosen = zip(OPEN, (clients, winners, self.added_noise if sites else "none"), strict=True)
+        return self.model_copy(update={key: getattr(self, key) or value for key, value in chosen})
+
+    @property
+    def clients_to_deal(self) -> int:
+        """Choosing among noisy clients takes the paper's forty."""
+        as_it_is = self.added_noise == "none" and self.dataset.lower() not in BUILT_IN_DATA
+        few = max(OWN_DATA_CLIENTS, self.winners, self.quorum)
+        return self.clients or (few if as_it_is else USUAL_CLIENTS)
+
+    @property
+    def added_noise(self) -> str:
+        """Only a built-in data set is spoiled unasked. To set a rate is to ask."""
+        fields = type(self).model_fields
+        asked = any(getattr(self, name) != fields[name].default for name in _NOISE_RATES)
+        spoil = (asked or self.dataset.lower() in BUILT_IN_DATA) and not self._has_real_noise
+        return self.noise or ("symmetric" if spoil else "none")
+
+    @property
+    def _has_real_noise(self) -> bool:
+        return self.real_silos or bool(self.true_label_column)
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         return self.parse({**self.model_dump(), **values})
@@ -126,22 +172,13 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
         """Whether the data says which client holds each sample."""
         return self.partition == "natural" or bool(self.client_column)
 
-    def for_nodes(self) -> str:
-        """As JSON, for simulated clients, which build their whole world from it."""
-        return self.model_dump_json(exclude=self._unknown_to_0_1() | _SERVERS_OWN)
-
     def for_real_nodes(self) -> str:
         """As JSON: how to read data and to train. It has no money, and no path of the server's."""
         own_code = _FOR_OWN_CODE if self.task or ":" in self.policy else ()
-        needed = {*READING, *_TRAINING, *own_code} - self._unknown_to_0_1()
+        needed = {*READING, *_TRAINING, *own_code}
         folder = Path(self.encoder)
         shown = {"encoder": f"{A_FOLDER}{folder.name}"} if folder.is_absolute() else {}
         return self.model_copy(update=shown).model_dump_json(include=needed)
-
-    def _unknown_to_0_1(self) -> set[str]:
-        """A node of fpin 0.1 refuses the newer keys, so those go only if they are set."""
-        fields = type(self).model_fields
-        return {name for name in _SINCE_0_1 if getattr(self, name) == fields[name].default}
 
     def without_truth(self) -> Self:
         """What a policy may see: everything that describes the simulated clients is reset."""

@@ -92,9 +92,8 @@ def _classes(manifests: Sequence[Manifest]) -> tuple[str, ...]:
 def _uneven(manifests: Sequence[Manifest], classes: Sequence[str]) -> bool:
     counts = np.zeros(len(classes) + 1)
     for manifest in manifests:
-        if manifest.contents:
-            places = class_places(manifest.classes, classes)
-            np.add.at(counts, places, np.add(*manifest.counts(hold_out=True)))
+        places = class_places(manifest.classes, classes)
+        np.add.at(counts, places, np.add(*manifest.counts(hold_out=True)))
     return bool(counts[:-1].max() > UNEVEN * counts[:-1].sum())
 
 

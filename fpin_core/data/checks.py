@@ -36,7 +36,7 @@ def unknown_classes(
 ) -> Iterator[Finding]:
     """Their samples are left out. With `stop`, that may happen only to a few."""
     places = class_places(manifest.classes, schema.classes)
-    counts = np.add(*manifest.counts(True)).tolist() if manifest.contents else [FEW] * len(places)
+    counts = np.add(*manifest.counts(True)).tolist()
     lost = {
         n: count for n, at, count in zip(manifest.classes, places, counts, strict=True) if at < 0
     }
@@ -54,7 +54,7 @@ def unknown_classes(
         stops = stop and max(lost.values()) >= FEW
         result = "To use those samples" if stops else "Those samples are left out. To use them"
         yield Finding(f"{text} {result}, list all the classes in classes.", stops)
-    if manifest.contents and (unnamed := manifest.samples - sum(counts)) > 0:
+    if (unnamed := manifest.samples - sum(counts)) > 0:
         yield Finding(
             f"{holder} keeps the classes of {unnamed} of its rows to itself, as they are rare. "
             "Those rows are used if their class is among the classes, and else left out."
@@ -126,7 +126,7 @@ def misnamed_columns(manifests: Sequence[Manifest], settings: Settings) -> Itera
     named = {name: key for key in keys for name in names_in(settings.model_dump()[key])}
     roles = {heading(settings.label_column), heading(settings.client_column)}
     others = [name for key, name in present.items() if key not in map(heading, named)]
-    if not any(manifest.contents for manifest in manifests) or settings.task:
+    if settings.task:
         return  # the columns were read elsewhere, and only the features are known
     for name, key in named.items():
         if present and heading(name) not in {*present, *roles, heading(settings.true_label_column)}:

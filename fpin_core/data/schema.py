@@ -47,53 +47,44 @@ class ColumnSummary(BaseModel):
         return self
 
 
-class Contents(BaseModel):
-    """The samples of each class that are `kept` for training and `held_out`; a table's columns."""
-
-    model_config = _FROM_A_NODE
-
-    kept: tuple[Count, ...]
-    held_out: tuple[Count, ...]
-    columns: tuple[ColumnSummary, ...] = ()
-
-
 class Manifest(BaseModel):
     """What one holder of data has, in names and sums alone.
 
-    `mean` and `variance` run along the last axis: per feature, or per colour channel. For a table,
-    they and `features` cover the numeric columns, which is all that fpin 0.1 knows of.
+    `kept` and `held_out` count each class's samples. A table has a summary of each column in
+    `table`. Other data has a `shape`, and a `mean` and a `variance` along its last axis: per
+    feature, or per colour channel. `features` are the names that a task has given to that axis.
     """
 
     model_config = _FROM_A_NODE
 
     samples: Count
-    held_out: Count
     own_split: bool
-    shape: Annotated[tuple[Annotated[int, Field(ge=0, le=10**6)], ...], Field(max_length=4)]
     classes: Annotated[tuple[Name, ...], Field(max_length=MOST_CLASSES)]
-    features: tuple[Name, ...]
-    mean: tuple[Moment, ...]
-    variance: tuple[Variance, ...]
-    contents: Contents | None = Field(None, exclude_if=lambda value: value is None)
+    kept: tuple[Count, ...]
+    held_out: tuple[Count, ...]
+    table: tuple[ColumnSummary, ...] = ()
+    shape: Annotated[tuple[Annotated[int, Field(ge=1, le=10**6)], ...], Field(max_length=4)] = ()
+    features: tuple[Name, ...] = ()
+    mean: tuple[Moment, ...] = ()
+    variance: tuple[Variance, ...] = ()
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        width, contents = self.shape[-1] if self.shape else -1, self.contents
-        if len(self.mean) != width or len(self.variance) != width:
-            raise ValueError("one mean and one variance per feature")
-        if len(self.features) not in (0, width):
-            raise ValueError("one name per feature")
-        if 0 in self.shape and not (contents and contents.columns):
-            raise ValueError("a sample has a size")
-        if contents and not len(contents.kept) == len(contents.held_out) == len(self.classes):
+        if not len(self.kept) == len(self.held_out) == len(self.classes):
             raise ValueError("one count per class")
+        if bool(self.table) == bool(self.shape):
+            raise ValueError("either a table or a shape")
+        if self.shape and not len(self.mean) == len(self.variance) == self.shape[-1]:
+            raise ValueError("one mean and one variance per feature")
+        if self.shape and len(self.features) not in (0, self.shape[-1]):
+            raise ValueError("one name per feature")
         return self
 
     @property
     def columns(self) -> tuple[ColumnSummary, ...]:
-        """None, unless the data is a table."""
-        if self.contents and self.contents.columns:
-            return self.contents.columns
+        """None, unless each sample is one row of named values."""
+        if self.table:
+            return self.table
         moments = zip(self.features, self.mean, self.variance, strict=False)
         return tuple(
             ColumnSummary(
@@ -107,9 +98,7 @@ class Manifest(BaseModel):
 
         Data without a test split of its own gives up a part only if asked to.
         """
-        if not self.contents:
-            return (), ()
-        kept, held = self.contents.kept, self.contents.held_out
+        kept, held = self.kept, self.held_out
         if hold_out or self.own_split:
             return kept, held
         return [one + other for one, other in zip(kept, held, strict=True)], [0] * len(held)
@@ -154,7 +143,7 @@ class Schema(BaseModel):
 
     @property
     def used(self) -> list[Column]:
-        """The columns that the model reads. A schema of fpin 0.1 has only `features`."""
+        """The columns that the model reads. A schema from the first release has only `features`."""
         if self.columns or len(self.shape) != 1:
             return [column for column in self.columns if column.width]
         means = zip(self.features, self.mean, strict=False)

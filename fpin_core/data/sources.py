@@ -21,7 +21,7 @@ from fpin_core.data.encoding.hub import pinned
 from fpin_core.data.findings import refuse_problems
 from fpin_core.data.store import Store
 
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 _OPTIONS = {
     *("image_size", "label_column", "client_column", "ignore_columns", "data_dir", "task"),
     *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),

@@ -8,11 +8,10 @@ from fpin_core.data.schema import (
     MOST_CATEGORIES,
     NUMERIC,
     ColumnSummary,
-    Contents,
     Manifest,
     class_places,
 )
-from fpin_core.data.spelling import fold, heading
+from fpin_core.data.spelling import fold
 from fpin_core.data.store import Store
 
 _CHUNK = 4096
@@ -67,22 +66,14 @@ def disclosed(store: Store) -> Manifest:
     That is a rare class's name, and a mean that only a few values move. A rare category is in no
     manifest, and neither is anything of a column that is no feature.
     """
-    manifest, contents = store.manifest, store.manifest.contents
-    if not (contents and contents.columns):
+    if not (manifest := store.manifest).table:
         return manifest
     inputs = store.array("inputs")
-    columns = [_withheld(each, inputs, place) for place, each in enumerate(contents.columns)]
+    table = tuple(_withheld(each, inputs, place) for place, each in enumerate(manifest.table))
     common = class_places(named_classes(manifest), manifest.classes)
-    kept, held_out = (tuple(counts[n] for n in common) for counts in manifest.counts(True))
-    by_name = {heading(each.name): each for each in columns}
-    numeric = [by_name[heading(name)] for name in manifest.features]
-    changes = {
-        "classes": tuple(manifest.classes[n] for n in common),
-        "mean": tuple(sum(each.mean) + 0.0 for each in numeric),
-        "variance": tuple(sum(each.variance) + 0.0 for each in numeric),
-        "contents": Contents(kept=kept, held_out=held_out, columns=tuple(columns)),
-    }
-    return manifest.model_copy(update=changes)
+    by_class = {name: getattr(manifest, name) for name in ("classes", "kept", "held_out")}
+    changes = {name: tuple(values[n] for n in common) for name, values in by_class.items()}
+    return manifest.model_copy(update={**changes, "table": table})
 
 
 def named_classes(manifest: Manifest) -> list[str]:

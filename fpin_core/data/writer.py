@@ -16,13 +16,11 @@ from fpin_core.data.readers.images import BadFile, Images
 from fpin_core.data.schema import (
     LARGEST_VALUE,
     MOST_CLASSES,
-    NUMERIC,
     ColumnSummary,
-    Contents,
     Manifest,
     class_places,
 )
-from fpin_core.data.spelling import LONGEST_NAME, heading, ordered_classes
+from fpin_core.data.spelling import LONGEST_NAME, ordered_classes
 from fpin_core.data.summaries import summarise_column
 from mechanism.arrays import Indices
 
@@ -53,17 +51,11 @@ def write_store(
     held_out = _hold_out(truth) if data.held_out is None else np.asarray(data.held_out, bool)
     if data.is_table:
         data = replace(data, inputs=np.asarray(data.inputs))
-        columns = _write_table(data, folder, source, vectors)
-        numeric = [each for each in columns if each.kind in NUMERIC and each.mean]
-        moments: dict[str, Any] = {
-            "shape": (len(numeric),),
-            "features": [heading(each.name) if data.columns else each.name for each in numeric],
-            "mean": [each.mean[0] for each in numeric],
-            "variance": [each.variance[0] for each in numeric],
-        }
+        form: dict[str, Any] = {"table": _write_table(data, folder, source, vectors)}
+        form["features"] = () if data.columns else data.features
     else:
-        columns, bad = [], dict(bad)
-        moments = {"features": data.features, **_write_arrays(data.inputs, folder, source, bad)}
+        bad = dict(bad)
+        form = {"features": data.features, **_write_arrays(data.inputs, folder, source, bad)}
     labels[list(bad)] = -1
     usable = labels >= 0
     kept, held = (
@@ -72,11 +64,11 @@ def write_store(
     )
     manifest = Manifest(
         samples=sum(kept) + sum(held),
-        held_out=sum(held),
         own_split=data.held_out is not None,
         classes=classes,
-        contents=Contents(kept=kept, held_out=held, columns=tuple(columns)),
-        **moments,
+        kept=kept,
+        held_out=held,
+        **form,
     )
     (folder / "manifest.json").write_text(manifest.model_dump_json(), "utf-8")
     np.save(folder / "labels.npy", labels)

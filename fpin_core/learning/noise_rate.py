@@ -45,11 +45,14 @@ def _fit_one_rate(logits: Floats, labels: Indices) -> NoiseFit:
     count, classes = logits.shape
     centred = (logits - logits.mean(axis=1, keepdims=True)) * implied_sharpness(logits)
     rows = np.arange(count)
+    # In these units the cost bends about equally in every direction, so few steps find its minimum.
+    units = 1 / np.sqrt([count, count / 10, *[count / classes / 4 + _SHIFT_SPREAD**-2] * classes])
 
     def calibrated(point: Floats) -> Floats:
         return softmax(np.exp(point[1]) * centred + point[2:])
 
-    def cost(point: Floats) -> tuple[float, Floats]:
+    def cost(in_units: Floats) -> tuple[float, Floats]:
+        point = in_units * units
         rate, off, shifts = point[0], (point[1] - _LOG_SHARPNESS) / _LOG_SHARPNESS_SPREAD, point[2:]
         probabilities = calibrated(point)
         stored = probabilities[rows, labels]
@@ -59,11 +62,12 @@ def _fit_one_rate(logits: Floats, labels: Indices) -> NoiseFit:
         slopes[rows, labels] -= kept / likelihoods
         value = (off**2 + np.square(shifts / _SHIFT_SPREAD).sum()) / 2 - np.log(likelihoods).sum()
         by_rate = ((classes * stored - 1) / (classes - 1) / likelihoods).sum()
-        by_sharpness = (slopes * centred).sum() * np.exp(point[1]) + off / _LOG_SHARPNESS_SPREAD
+        by_sharpness = np.vdot(slopes, centred) * np.exp(point[1]) + off / _LOG_SHARPNESS_SPREAD
         by_shift = slopes.sum(axis=0) + shifts / _SHIFT_SPREAD**2
-        return value, np.concatenate([[by_rate, by_sharpness], by_shift])
+        return value, np.concatenate([[by_rate, by_sharpness], by_shift]) * units
 
     start = np.concatenate([[0.3, _LOG_SHARPNESS], np.zeros(classes)])
-    bounds = [(_LOWEST_RATE, HIGHEST_NOISE_RATE), _LOG_SHARPNESS_RANGE, *[(None, None)] * classes]
-    best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    limits = [(_LOWEST_RATE, HIGHEST_NOISE_RATE), _LOG_SHARPNESS_RANGE]
+    bounds = np.array([*limits, *[(-np.inf, np.inf)] * classes]) / units[:, None]
+    best = minimize(cost, start / units, jac=True, method="L-BFGS-B", bounds=bounds).x * units
     return NoiseFit(float(best[0]), posteriors(calibrated(best), labels, best[0]))

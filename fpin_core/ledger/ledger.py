@@ -229,7 +229,7 @@ class Ledger:
 
     def settings_history(self) -> list[Settings]:
         rows = self._db.execute("SELECT json FROM settings ORDER BY number")
-        return [Settings.parse(json.loads(text)) for (text,) in rows]
+        return [Settings.stored(json.loads(text)) for (text,) in rows]
 
     def settings(self) -> Settings:
         return self.settings_history()[-1]

@@ -71,7 +71,7 @@ def settings_to_resume(path: Path, changes: Mapping[str, Any]) -> Settings:
     stored = read_toml(path / SETTINGS)
     if Path(stored.get("app-dir", "")).name == CLASSES and (path / CLASSES).is_dir():
         stored["app-dir"] = str((path / CLASSES).resolve())  # the folder may have been moved
-    return Settings.parse({**stored, **changes})
+    return Settings.stored(stored).changed(changes)
 
 
 @contextmanager

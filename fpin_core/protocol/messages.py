@@ -77,28 +77,25 @@ class Loss(BaseModel):
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
-    protocol: Literal[1] = 1
+    protocol: Literal[2] = 2
     token: str
     run: str
     round: int
     account: str
     settings: str
     hold_out: bool
-    simulated_client: SimulatedClient | None = Field(default=None, alias="seat")
+    simulated_client: SimulatedClient | None = None
     receipts: list[Receipt] = []
     data_schema: Schema | None = None
     recipe: str = "plain"
     survey: bool = False
-    details: bool = False  # only a server that asks for them can read them
+    details: bool = False  # with an evaluation: also send the `Details`
     alone: bool = False  # with an evaluation: also train alone, if the owner has offered to
     classes: tuple[str, ...] = ()  # for a bid: the samples of other classes do not count
     proofs: Proofs | None = None
     due: float | None = None  # Unix time, after which no answer is taken
     losses: list[Loss] = []
     appraisal: float | None = None  # over the best member's
-    joins: bool = False  # the server can send and read a model with its arrays joined
     next_bid: bool = False  # with an order: also bid for the next round
 
 
@@ -115,19 +112,17 @@ class Description(Reply):
     """A private node has no `manifest` to give."""
 
     manifest: Manifest | None
-    trains_alone: bool = Field(default=False, exclude_if=lambda value: not value)
+    trains_alone: bool = False
 
 
 class Acknowledgement(Reply):
     """How many of its receipts the node now holds without a gap; None if it has not looked.
 
     If it was sent proofs, `log_size` is that of the last checkpoint which it has accepted.
-    A node that `joins` can be sent a model with its arrays joined, and then returns its own so.
     """
 
     receipts_held: Count | None
-    log_size: Count | None = Field(default=None, exclude_if=lambda value: value is None)
-    joins: bool = Field(default=False, exclude_if=lambda value: not value)
+    log_size: Count | None = None
 
 
 class BidReply(Acknowledgement):
@@ -135,7 +130,7 @@ class BidReply(Acknowledgement):
 
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
     samples: Count
-    privacy_spent: bool = Field(default=False, exclude_if=lambda value: not value)
+    privacy_spent: bool = False
 
 
 class TrainReply(Reply):
@@ -144,7 +139,7 @@ class TrainReply(Reply):
     samples: Count
     loss_sum: Sum
     importance: Sum
-    next_bid: BidReply | None = Field(default=None, exclude_if=lambda value: value is None)
+    next_bid: BidReply | None = None
 
 
 class Survey(BaseModel):
@@ -188,8 +183,8 @@ class EvaluateReply(Reply):
     correct: Count
     loss_sum: Sum
     survey: Survey | None
-    details: Details | None = Field(default=None, exclude_if=lambda value: value is None)
-    alone: "EvaluateReply | None" = Field(default=None, exclude_if=lambda value: value is None)
+    details: Details | None = None
+    alone: "EvaluateReply | None" = None
 
     def tally(self) -> Tally:
         assert self.details

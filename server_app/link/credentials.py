@@ -8,15 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import tomli_w
+import trustme
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-)
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
@@ -79,20 +72,26 @@ def link_files(
     """The authority's key is thrown away, so that nobody can issue another certificate with it."""
     if port == link_port or not (0 < port < 2**16 and 0 < link_port < 2**16):
         raise FpinError("--port and --link-port must differ, and be from 1 to 65535.")
-    hosts = [subject_name(address) for address in dict.fromkeys([*addresses, "127.0.0.1"])]
-    authority, key = _new_key(), _new_key()
-    signs = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    serves = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
-    names = x509.SubjectAlternativeName(hosts)
+    hosts = [str(subject_name(each).value) for each in dict.fromkeys([*addresses, "127.0.0.1"])]
+    authority = trustme.CA(
+        path_length=0, organization_name="fpin", organization_unit_name="Authority"
+    )
+    issued = authority.issue_cert(
+        *hosts,
+        organization_name="fpin",
+        organization_unit_name="Link",
+        not_before=datetime.now(UTC) - timedelta(days=1),
+        not_after=datetime.now(UTC) + timedelta(days=VALID_DAYS),
+    )
     link = {
         "address": f"127.0.0.1:{link_port}",
         "root-certificates": str(folder.resolve() / "ca.crt"),
     }
     listen = " ".join(f"listen {place}{port} ssl;" for place in _places(addresses))
     return {
-        "ca.crt": _certificate(authority, authority, [signs]),
-        "link.crt": _certificate(key, authority, [serves, names]),
-        "link.key": key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()),
+        "ca.crt": authority.cert_pem.bytes(),
+        "link.crt": issued.cert_chain_pems[0].bytes(),
+        "link.key": issued.private_key_pem.bytes(),
         "nginx.conf": _NGINX.format(listen=listen, link_port=link_port).encode(),
         "config.toml": tomli_w.dumps(
             {"superlink": {"default": LINK_NAME, LINK_NAME: link}}
@@ -115,10 +114,6 @@ def _places(addresses: Sequence[str]) -> list[str]:
     return ["", *["[::]:"] * (bool(six) or socket.has_dualstack_ipv6())]
 
 
-def _new_key() -> ec.EllipticCurvePrivateKey:
-    return ec.generate_private_key(ec.SECP384R1())
-
-
 def subject_name(address: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(address))
@@ -128,26 +123,3 @@ def subject_name(address: str) -> x509.GeneralName:
                 f"--address {address!r} must be a bare host name or IP address."
             ) from None
         return x509.DNSName(address)
-
-
-def _certificate(
-    key: ec.EllipticCurvePrivateKey,
-    authority: ec.EllipticCurvePrivateKey,
-    extensions: Sequence[x509.ExtensionType],
-) -> bytes:
-    issuer, now = x509.Name.from_rfc4514_string("CN=fpin authority"), datetime.now(UTC)
-    builder = x509.CertificateBuilder(
-        issuer_name=issuer,
-        subject_name=issuer if key is authority else x509.Name.from_rfc4514_string("CN=fpin link"),
-        public_key=key.public_key(),
-        serial_number=x509.random_serial_number(),
-        not_valid_before=now - timedelta(days=1),
-        not_valid_after=now + timedelta(days=VALID_DAYS),
-    ).add_extension(x509.BasicConstraints(key is authority, None), critical=True)
-    for extension in (
-        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
-        x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key()),
-        *extensions,
-    ):
-        builder = builder.add_extension(extension, critical=False)
-    return builder.sign(authority, hashes.SHA384()).public_bytes(Encoding.PEM)

@@ -59,7 +59,7 @@ is not lost: it is carried forward, and paid once it adds up.</p>
 <p><small><b>{{ names[books.identity] }}</b>:
 {% if books.checkpoint %}{{ books.checkpoint.size }} entries, with the root
 {{ books.checkpoint.root }}, signed with the key {{ books.checkpoint.key }}.
-{% else %}written by fpin 0.1, and unsigned.{% endif %}</small></p>
+{% else %}written by fpin's first release, and unsigned.{% endif %}</small></p>
 {% endfor %}
 """
 

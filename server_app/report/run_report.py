@@ -46,14 +46,12 @@ def write_report(folder: Path) -> Path:
     for line in books.lines:
         statements[line.account].append(line)
     classes, recalls = summary.data.classes if summary.data else [], summary.metrics.recall.items()
-    defaults = Settings().model_dump()
+    defaults, shown = Settings().model_dump(), settings if simulated else settings.without_truth()
     page = render(
         TEMPLATE,
         title=f"A paid federation under {settings.policy}",
         settings=settings,
-        changed={
-            key: value for key, value in settings.model_dump().items() if value != defaults[key]
-        },
+        changed={key: value for key, value in shown.model_dump().items() if value != defaults[key]},
         simulated=simulated,
         summary=summary,
         titles=TITLES,

@@ -80,7 +80,7 @@ def read_truth(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def data_of(ledger: Ledger) -> DataSummary:
-    """A run of fpin 0.1 has recorded only its schema."""
+    """A run of the first release has recorded only its schema."""
     facts = ledger.facts()
     if "data" in facts:
         return DataSummary.model_validate(facts["data"])

@@ -78,6 +78,7 @@ class Simulation(Environment):
                 overview.sites = {name: own.counts(classes) for name, own in sites.items()}
                 overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
             world.check()
+            self.settings = world.settings
             self.roster = SimulatedRoster(world.accounts, self.out, store.folder)
             if settings.samples_per_client:
                 dealt = world.train.take(np.concatenate(world.positions))
@@ -96,7 +97,7 @@ class Simulation(Environment):
 
 
 def _as_before(manifest: Manifest, agreed: Schema, classes: Sequence[str]) -> bool:
-    """A run of fpin 0.1 took every column for a number, and every label for a class."""
+    """The first release took every column for a number, and every label for a class."""
     if agreed.used and not agreed.columns:
         means = {heading(each.name): sum(each.mean) for each in manifest.columns}
         found = [means.get(heading(name), np.inf) for name in agreed.features]

@@ -32,7 +32,8 @@ class SimulatedRoster(Roster):
     The accounts in `away` are not connected.
     """
 
-    poll_seconds, take_turns, may_leave, want_proofs = 0.02, True, False, False
+    poll_seconds, take_turns = 0.02, True
+    may_leave = want_proofs = behind_a_link = False
     answers = (BID, SETTLE)  # in less time than a message takes to make
 
     def __init__(self, accounts: Sequence[str], run_folder: Path, store: Path) -> None:
@@ -55,7 +56,7 @@ class SimulatedRoster(Roster):
         return super().members(grid, settings.model_copy(update={"min_nodes": 1}))
 
     def settings_to_send(self, settings: Settings) -> str:
-        return settings.for_nodes()
+        return settings.model_dump_json(exclude={"currency", "signing_key"})
 
     def facts(self) -> dict[str, Any]:
         return {"run": "simulation", "simulated": True}

@@ -103,7 +103,7 @@ def reported_scores(reports: Sequence[EvaluateReply], classes: Sequence[str]) ->
         return None
     tallies = [report.tally() for report in reports if report.details]
     scores = Scores.of(Tally.merged(tallies), classes) if tallies else Scores()
-    # These two also cover the samples that are in no details, such as those of a node of fpin 0.1.
+    # These two also cover the samples that are in no details, whose classes are too rare to name.
     loss = sum(each.loss_sum for each in reports)
     overall = {
         "accuracy": sum(each.correct for each in reports) / count,

@@ -77,7 +77,7 @@ class Inbox:
         return Update(account, **sums, weights=lambda: read("model", self._like), notes=notes)
 
     def _migrate(self, account: str) -> None:
-        """A file of fpin 0.1 has the bare bytes of the sums, the model and the notes, in turn."""
+        """Version 1 has the bare bytes of the sums, the model and the notes, in turn."""
         if (old := self._files[account].with_suffix(".v1")).exists():
             sums = {name: np.zeros((), dtype) for name, dtype in _SUMS.items()}
             parts = {"sums": sums, "model": self._like, "notes": self.notes[account]}

@@ -44,7 +44,6 @@ class Outbox:
         return {
             "receipts": receipts,
             "proofs": proofs,
-            "joins": True,
             **self._feedback.due(account),
         }
 
@@ -54,7 +53,6 @@ class Outbox:
     def acknowledge(self, account: str, reply: Acknowledgement) -> None:
         if reply.receipts_held is not None:
             self._held[account] = min(reply.receipts_held, self._issued[account])
-        (self._sender.joining.add if reply.joins else self._sender.joining.discard)(account)
         if self._feedback:
             self._sizes[account] = [reply.log_size or 0]
             self._feedback.told(account)

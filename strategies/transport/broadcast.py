@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from flwr.app import ArrayRecord, Error, Message, RecordDict
@@ -44,16 +44,12 @@ _KEPT_FOR = 12 * 3600
 
 @dataclass(frozen=True)
 class Sender:
-    """What every request of a run has in common, and the waiting for replies.
-
-    The accounts in `joining` have said that they take a model with its arrays joined.
-    """
+    """What every request of a run has in common, and the waiting for replies."""
 
     roster: Roster
     run: str
     settings: str
     hold_out: bool
-    joining: set[str] = field(default_factory=set)
 
     def send(self, grid: Grid, messages: Iterable[Message], deadline: float) -> Iterator[Message]:
         """The replies come one at a time, so that memory never holds a whole round's models."""
@@ -114,7 +110,7 @@ class Broadcast:
             self._unsent.append(request)
             return
         content, ttl = pack(request, model, notes), self.deadline + _KEPT_FOR
-        if model is not None and account in sender.joining:
+        if model is not None and sender.roster.behind_a_link:
             if not self._last_joined or self._last_joined[0] is not model:
                 self._last_joined = model, pieces_of(model)
             content = joined(content, self._last_joined[1])

@@ -36,6 +36,7 @@ class Roster:
     take_turns = False  # if they queue for the same cores, a deadline runs from the latest reply
     may_leave = True  # so what they deliver must outlast a crash of the server
     want_proofs = True  # they do not take the server's word for their awards and payments
+    behind_a_link = True  # where each part of a message costs a request, so arrays go joined
     answers: tuple[str, ...] = ()  # the kinds of message that need not be sent
 
     def connected(self, grid: Grid) -> dict[str, Member]:

@@ -188,5 +188,5 @@ print(reply.content["body"]["json"], any(map(sys.modules.get, heavy)))
         {**os.environ, "PYTHONPATH": str(PROJECT)},
     )
     assert subprocess.check_output(command, text=True, env=env).endswith(
-        '"bid":1000000,"samples":100} False\n'
+        '"bid":1000000,"samples":100,"privacy_spent":false} False\n'
     )

@@ -161,7 +161,7 @@ def forge_checkpoint(request):
 @pytest.mark.parametrize(
     ("cheat", "message"),
     [
-        (lambda request: setattr(request, "proofs", None), "signs nothing"),
+        (lambda request: setattr(request, "proofs", None), "no signed checkpoint"),
         (lambda request: request.proofs.entries.pop(), "without proof of an award"),
         (lambda request: request.proofs.growth.clear(), "without proof of an award"),
         (lambda request: setattr(request, "account", "node-other"), "of this account's"),

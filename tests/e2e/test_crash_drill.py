@@ -106,10 +106,10 @@ def test_a_kill_of_the_server_and_its_nodes_leaves_no_work_unpaid_and_no_node_al
 
 
 @pytest.fixture
-def restore(code):
-    """Puts three run folders of the released commit in place."""
+def restore(releases):
+    """Puts three run folders of the first release in place."""
     script = "import support\nfor n, out in enumerate('abc'): support.run(f'old/{out}', seed=n)"
-    released.python(code, "-c", script)
+    released.python(releases[released.FIRST], script)
     return lambda: remove(*RUNS) or shutil.copytree("old", ".", dirs_exist_ok=True)
 
 

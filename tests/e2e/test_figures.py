@@ -61,13 +61,14 @@ def test_the_readings_differ_in_what_they_name(fpin):
 def test_the_preset_is_the_reading_that_was_measured():
     case = Plan(None, "laptop", ["cifar10"], {}).case("readings", "cifar10", "fpin", momentum=0.9)
     preset = read_values(PROJECT / "examples/fpin-greedy.toml")
-    assert Settings.parse(preset) == Settings.parse(case | READINGS["fpin, both"])
+    measured = Settings.parse(case | READINGS["fpin, both"])
+    assert Settings.parse(preset).decided(40) == measured.decided(40)
 
 
 def test_the_greedy_scale_is_a_shorter_run_of_the_preset(fpin):
     preset = read_values(PROJECT / "examples/fpin-greedy.toml")
     shorter = {key: preset[key] for key in ("rounds", "evaluate-every")}
     case = Plan(None, "greedy", ["cifar10"], shorter).case("fpin", "cifar10", "fpin")
-    assert Settings.parse(case) == Settings.parse(preset)
+    assert Settings.parse(case).decided(40) == Settings.parse(preset).decided(40)
     draw(fpin, "fig7", "fig8", "--scale=greedy", clients=10, model="linear")
     assert [row["winners"] for row in rows("fig7")] == ["2", "4", "8"]

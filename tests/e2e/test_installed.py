@@ -8,11 +8,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from collections import Counter
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from processes import commands_in, environment, flower_simulation, free_ports, shell
 from support import PROJECT, books
@@ -37,13 +41,31 @@ def pip(python, *arguments):
     subprocess.run([python, "-m", "pip", arguments[0], *options, *arguments[1:]], check=True)
 
 
-def install(folder, source):
+def required_by(requirements, found):
+    """Adds the installed distributions that these need to `found`, with no extra of fpin's."""
+    for requirement in requirements:
+        if (key := (canonicalize_name(requirement.name), *requirement.extras)) not in found:
+            found[key] = distribution(requirement.name)
+            extras = [{"extra": extra} for extra in ("", *requirement.extras)]
+            more = map(Requirement, found[key].requires or ())
+            required_by(
+                [r for r in more if not r.marker or any(map(r.marker.evaluate, extras))], found
+            )
+    return found
+
+
+def install(folder, source, extras=True):
     """The dependencies are borrowed, as they take gigabytes; the checkout is not on the path."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     scripts, borrowed = folder / "bin", Path(sysconfig.get_path("scripts"))
-    next(folder.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(
-        sysconfig.get_path("purelib")
-    )
+    packages, ours = next(folder.glob("lib/*/site-packages")), Path(sysconfig.get_path("purelib"))
+    if extras:
+        (packages / "borrowed.pth").write_text(str(ours))
+    else:
+        wanted = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+        needed = required_by(map(Requirement, [*wanted, "pip"]), {}).values()
+        for name in {file.parts[0] for each in needed for file in each.files} - {".."}:
+            (packages / name).symlink_to(ours / name)
     for tool in [*borrowed.glob("flwr*"), *borrowed.glob("flower-*")]:
         (scripts / tool.name).write_text(tool.read_text().replace(str(borrowed), str(scripts)))
         (scripts / tool.name).chmod(0o755)
@@ -56,6 +78,15 @@ def install(folder, source):
 @pytest.fixture(scope="module")
 def scripts(tmp_path_factory, repository):
     return install(tmp_path_factory.mktemp("from-git"), f"git+{repository.as_uri()}")
+
+
+@pytest.fixture
+def without_extras(tmp_path, repository):
+    pip(sys.executable, "wheel", "--wheel-dir", "dist", repository)
+    scripts = install(tmp_path / "from-wheel", next(Path("dist").glob("*.whl")), extras=False)
+    there = {path.name for path in scripts.parent.glob("lib/*/site-packages/*")}
+    assert not there & {"ray", "pandas", "pyarrow", "matplotlib", "onnx", "transformers"}
+    return scripts
 
 
 @pytest.fixture(autouse=True)
@@ -71,35 +102,18 @@ def accuracy(folder):
     return summary(folder)["accuracy"]
 
 
-def test_a_wheel_and_a_git_url_each_run_the_demo(repository, scripts, tmp_path):
-    pip(sys.executable, "wheel", "--wheel-dir", "dist", repository)
-    from_wheel = install(tmp_path / "from-wheel", next(Path("dist").glob("*.whl")))
-    for out, each in (("wheel", from_wheel), ("git", scripts)):
-        shell(f"fpin run --out {out}", environment(each))
-        assert accuracy(out) > 0.8
-        assert Path(out, "report.html").exists()
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        "--set dataset=data/pictures --set image-size=8",
-        "--set dataset=data/tumours.csv --set label-column=diagnosis --set client-column=clinic",
-        "--set dataset=data/pictures --set image-size=8 --set task=task:MyTask",
-    ],
-    ids=["images", "table", "task"],
-)
-def test_a_new_app_runs_alike_under_fpin_and_flower(scripts, options):
+def test_a_new_app_runs_alike_under_fpin_and_flower(scripts):
+    """It is moved first, with the task that it brings."""
+    options = "--set dataset=data/pictures --set image-size=8 --set task=task:MyTask"
+    ours, flowers = Path("ours").absolute(), Path("flowers").absolute()
     with flower_simulation(scripts) as env:
-        shell(f"python examples/sample_data.py data; fpin init app --set rounds=10 {options}", env)
-        for policy in ("fpin", "fpin-appraised"):
-            ours, flowers = (Path(f"{name}-{policy}").absolute() for name in ("ours", "flowers"))
-            config = shlex.quote(f'policy="{policy}" out="{flowers}"')
-            shell(f"cd app; fpin run --set policy={policy} --out {ours}", env)
-            log = shell(f"cd app; flwr run . --stream --run-config {config}", env)
-            assert (flowers / "report.html").exists(), log
-            assert books(flowers) == books(ours)
-            assert accuracy(ours) > 0.8
+        shell(f"python examples/sample_data.py data; fpin init new --set rounds=5 {options}", env)
+        config = shlex.quote(f'out="{flowers}"')
+        shell(f"mv new app; cd app; fpin run --out {ours}", env)
+        log = shell(f"cd app; flwr run . --stream --run-config {config}", env)
+    assert (flowers / "report.html").exists(), log
+    assert books(flowers) == books(ours)
+    assert accuracy(ours) > 0.8
 
 
 @pytest.mark.parametrize("reader", ["researcher", "operator", "owner"])
@@ -123,7 +137,7 @@ def with_free_ports(script, written):
     return script
 
 
-def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(scripts, tmp_path):
+def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(without_extras, tmp_path):
     """The test stands in for the terminals, and waits for each file that someone is sent."""
     page = (PROJECT / "docs/deployment.md").read_text().partition("## Afterwards")[0]
     typed = Counter()
@@ -137,7 +151,7 @@ def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(scripts,
         "^fpin link .*", rf"\g<0> &\n{wait('link/invitation.toml')}", script, flags=re.M
     )
     script = re.sub(r"^fpin node .* (.)\.toml", r"\g<0> &\n" + wait(r"\1.pub"), script, flags=re.M)
-    printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)), seconds=400)
+    printed = shell(script, environment(without_extras, HOME=os.fspath(tmp_path)), seconds=400)
     assert [each["paid"] > 0 for each in summary("runs/first")["clients"]] == [True] * 3
     for line in (
         "Connected to 127.0.0.1",

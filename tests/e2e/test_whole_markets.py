@@ -1,4 +1,4 @@
-"""All of `PolicyTests`, and a deployment, for each built-in policy."""
+"""All of `PolicyTests` for each baseline, and a deployment for each built-in policy."""
 
 import pytest
 
@@ -9,10 +9,12 @@ from nodes import Node, deploy
 from support import ledger
 
 
-class TestBuiltIn(fpin.PolicyTests):
-    @pytest.fixture(autouse=True, params=POLICIES)
+class TestBaselines(fpin.PolicyTests):
+    @pytest.fixture(autouse=True, params=[name for name in POLICIES if not name.startswith("fpin")])
     def _each(self, request):
         self.policy = request.param
+
+    test_it_goes_on_while_clients_come_and_go = None  # real nodes do, below
 
 
 @pytest.mark.parametrize("policy", POLICIES)

@@ -72,7 +72,11 @@ def test_arrays_with_named_labels_and_a_test_set_of_their_own():
     x, y = blobs(200)
     names = np.array(["cat", "dog"], object)[y]
     run = api.run(dataset=(x[:150], names[:150]), test_data=(x[150:], names[150:]), **OWN)
-    assert (run.summary.data.train, run.summary.data.test) == (150, 50)
+    assert (run.summary.data.train, run.summary.data.test, run.summary.data.validation) == (
+        150,
+        25,
+        25,
+    )
     assert run.predict(x)["prediction"].tolist() == names.tolist()
 
 
@@ -181,7 +185,7 @@ def test_a_race_gives_numbers_and_runs_again_only_a_class_that_has_changed():
 
 
 def test_an_audit_gives_each_behaviours_profit():
-    table = api.audit(["free-ride"], seed=0, behaviour_share=0.5, **SMALL).table
+    table = api.audit(["free-ride"], seed=0, behaviour_share=0.5, policy="fpin", **SMALL).table
     assert table["behaviour"].tolist() == ["free-ride"]
     assert table["profit_whole_run"][0] > table["profit_honest"][0]
 

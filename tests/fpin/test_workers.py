@@ -11,13 +11,13 @@ from fpin.engines.workers import process_pool
 
 for _ in range(3):
     with process_pool(2, "fork", int) as pool:
-        first, *others = [pool.submit(int), *(pool.submit({job}) for _ in range(40))]
+        first, *others = [pool.schedule(int), *(pool.schedule({job}) for _ in range(40))]
         first.result()
         time.sleep(0.05)
 """
 
 
-@pytest.mark.parametrize("job", ["time.sleep, 3600", "bytes, 20_000_000"])
+@pytest.mark.parametrize("job", ["time.sleep, [3600]", "bytes, [20_000_000]"])
 def test_leaving_a_pool_ends_workers_that_are_at_work_or_sending_results(job):
     command = [sys.executable, "-c", LEAVING.format(job=job)]
     subprocess.run(command, cwd=PROJECT, check=True, timeout=60)

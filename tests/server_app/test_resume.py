@@ -84,7 +84,10 @@ def test_editing_the_settings_file_is_no_way_round_that(fpin):
 
 def test_two_servers_cannot_write_to_one_folder():
     run()
-    with hold(Path("run"), small(), resume=True), pytest.raises(FpinError, match="Another server"):
+    with (
+        hold(Path("run"), small().decided(8), resume=True),
+        pytest.raises(FpinError, match="Another server"),
+    ):
         run(resume=True)
 
 

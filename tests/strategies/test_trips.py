@@ -1,11 +1,9 @@
 """A real round asks little of the link: one trip, and few parts in a message."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from flwr.app import ConfigRecord
 
 from client_app.status import status_of
 from fpin_core.ledger.verify import first_difference
@@ -93,19 +91,8 @@ def test_a_price_that_fails_costs_no_winner_its_pay_and_a_lost_early_bid_costs_n
     assert ledger().absences() == [(3, nodes[0].account, "its node settings are wrong")]
 
 
-def test_a_model_travels_joined_only_to_a_node_that_has_said_it_can():
-    def as_version_1(_, reply):
-        body = json.loads(reply.content["body"]["json"])
-        del body["joins"]
-        reply.content["body"] = ConfigRecord({"json": json.dumps(body)})
-        return [reply]
-
-    nodes = [Node(0), Node(1)]
-    nodes[1].tamper = on(BID, as_version_1)
-    grid = deploy(Watched(nodes), **MARKET | {"rounds": 1})
-    assert min(grid.parts) == 3
-    assert max(grid.parts) > 20
-    assert [node.failures() for node in nodes] == [[None], [None]]
+def test_a_small_model_travels_in_no_part_of_its_own():
+    assert set(deploy(Watched([Node(0), Node(1)]), **MARKET | {"rounds": 1}).parts) == {3}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.extras import require
 from fpin_core.config.settings import Settings
 
 # Neither pickles nor code, so nothing that is downloaded can run.
@@ -22,6 +23,7 @@ def pinned(settings: Settings) -> Settings:
 
 def locate(encoder: str, revision: str) -> tuple[Path, str]:
     """The folder, and its revision: the hub's commit, or the SHA-256 of a user's own files."""
+    require("encoders")
     if (folder := Path(encoder)).is_absolute() or folder.is_dir():
         if not (folder / "config.json").is_file():
             raise FpinError(f"The encoder {folder} is not a folder that holds a config.json.")

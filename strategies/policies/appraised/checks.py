@@ -32,6 +32,7 @@ LEAST_LENGTH = 1e-3  # of the usual. The smallest site's change is far longer
 MOST_LENGTH = 10  # times the usual. A large site may pass it, so the model must also be worse
 MOST_GROWTH = 2  # of the usual length in a round, or one round's winners could raise it at will
 LEAST_GAIN = -4  # standard errors. Late in a run, honest steps scatter around zero
+LEAST_LOSS = 1e-4  # of the round's model. Below it, honest gradients vanish in float32's rounding
 LEAST_SECOND_CLASS = 0.03  # of a model's predictions. Below it, its client holds one class
 # A first model is backwards if turning it round would give over this appraisal, and this share of
 # the best one. Of two classes, a model that has learnt nothing gets one of two orders by chance.
@@ -144,6 +145,7 @@ class Inspector:
         similarities = {each.account: _similarity(each, firsts) for each in jobs}
         lately = arrays.get(_SIMILARITIES, np.zeros(0))
         least_similarity = deliveries.least_similarity(np.array([*lately, *similarities.values()]))
+        more_to_learn = losses(before, self.labels).mean() > LEAST_LOSS
         for place, each in enumerate(jobs):
             new = self._new_part(each, jobs[:place], arrays)
             size, similarity = float(np.linalg.norm(each.change)), similarities[each.account]
@@ -152,9 +154,9 @@ class Inspector:
             gain = deliveries.gain(each.logits, before, self.labels)
             block, refusal = new[: self._block.size].reshape(self._block.shape), None
             masked = block.any() and not (each.balanced or deliveries.looks_trained([block]))
-            if not each.trained or length < LEAST_LENGTH:
+            if more_to_learn and (not each.trained or length < LEAST_LENGTH):
                 refusal = UNTRAINED
-            elif novelty < LEAST_NOVELTY or masked:
+            elif more_to_learn and (novelty < LEAST_NOVELTY or masked):
                 refusal = REPLAYED
             elif length > MOST_LENGTH and size > first_length and self._worse(each, before):
                 refusal = OVERSIZED

@@ -87,8 +87,8 @@ def test_a_spreadsheets_table_reads_like_a_clean_one():
 
 def test_a_column_can_be_ignored():
     table("t.csv", "a,b,c,d,label,note", extra=lambda row: f",{row % 3}")
-    assert store("t.csv").manifest.features == ("a", "b", "c", "d", "note")
-    assert store("t.csv", ignore_columns="Note").manifest.features == ("a", "b", "c", "d")
+    assert agree([store("t.csv").manifest]).features == ("a", "b", "c", "d", "note")
+    assert agree([store("t.csv", ignore_columns="Note").manifest]).features == ("a", "b", "c", "d")
 
 
 def test_all_holders_scale_alike_whatever_their_column_order():
@@ -166,7 +166,7 @@ def test_a_run_started_with_a_relative_path_resumes_from_another_folder(fpin, mo
 def test_a_local_copy_of_mnist_is_read_from_data_dir():
     write_mnist(".", 6)
     manifest = open_store("mnist", small(data_dir=str(Path.cwd()))).manifest
-    assert (manifest.samples, manifest.held_out, manifest.shape) == (8, 2, (28, 28, 1))
+    assert (manifest.samples, manifest.held_out, manifest.shape) == (8, (1, 1), (28, 28, 1))
 
 
 def test_an_open_store_outlives_a_refresh_of_its_cache():

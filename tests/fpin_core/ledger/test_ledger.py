@@ -108,7 +108,7 @@ def test_a_reader_leaves_version_1_as_it_is_and_a_resume_signs_it_and_says_so(fp
     run()
     as_version_1()
     before = Path("run/ledger.sqlite").read_bytes()
-    assert "Up to round 4, fpin 0.1 left it unsigned" in fpin("ledger", "run", "--verify")
+    assert "Up to round 4, the first release left it unsigned" in fpin("ledger", "run", "--verify")
     assert "client-01" in fpin("owed", "run")
     assert ledger().measures() == []
     assert Path("run/ledger.sqlite").read_bytes() == before
@@ -117,7 +117,7 @@ def test_a_reader_leaves_version_1_as_it_is_and_a_resume_signs_it_and_says_so(fp
     assert books() == books("whole")
     verdict = fpin("ledger", "run", "--verify")
     assert "entries are signed" in verdict
-    assert "Up to round 4, fpin 0.1 left it unsigned" in verdict
+    assert "Up to round 4, the first release left it unsigned" in verdict
     unlock()
     execute("UPDATE bids SET samples = 1 WHERE round = 2")
     assert "round 2, client-00 (bids)" in fpin("ledger", "run", "--verify", status=1)

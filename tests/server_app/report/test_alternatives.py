@@ -29,7 +29,7 @@ def test_sites_that_each_lack_classes_lose_to_the_federation_and_the_pool_does_n
 
 
 def test_slow_ones_wait_to_be_asked_for_and_stale_ones_are_not_shown(fpin, monkeypatch):
-    monkeypatch.setattr("server_app.simulation.alone.MOST_WORK", 0)
+    monkeypatch.setattr("server_app.standalone.MOST_WORK", 0)
     fpin("run", "--out", "run", *flags(clients=14, rounds=1, alternatives="quick"))
     assert "15 more were not trained" in Path("run/report.html").read_text()
     fpin("resume", "run", "--set=alternatives=all")

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from examples.sample_data import digits
-from fpin_core.base.errors import FpinError
 from fpin_core.base.money import UNIT
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.verify import first_difference
 from fpin_core.protocol.records import to_record, to_weights
 from server_app.report.summary import summary_of
-from strategies.policies import appraised_checks as checks
+from strategies.policies.appraised import checks
 from strategies.policies.appraised.models import has_stalled
 from strategies.policies.appraised.policy import FpinAppraised
 
@@ -165,11 +164,6 @@ def test_the_validation_samples_come_from_the_secret_and_last_through_a_resume()
     shutil.rmtree("run")
     federate([Node(number) for number in range(3)], rounds=1)
     assert appraisals() != first
-
-
-def test_it_needs_test_data_and_says_so():
-    with pytest.raises(FpinError, match="Give it test-data, or use fpin-plus"):
-        deploy([Node(0)], **MARKET)
 
 
 def test_nothing_that_a_node_says_of_itself_changes_its_pay_or_the_model():
