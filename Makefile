@@ -23,7 +23,7 @@ models: install
 	$(BIN)/python -m tests.e2e.models
 
 e2e: models
-	$(BIN)/pytest --durations 10 tests/e2e
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 tests/e2e
 
 lint: install
 	$(BIN)/ruff check .
@@ -31,7 +31,7 @@ lint: install
 	$(BIN)/mypy
 
 # The quick tests and the export, with each dependency at the lower bound that pyproject.toml gives.
-lowest: install
+lowest: models
 	$(BIN)/uv venv --quiet --clear build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
 		--requirement pyproject.toml --extra all

@@ -1,7 +1,7 @@
 """Where a node's data, price and receipts come from: its owner, or a simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from logging import ERROR
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +10,6 @@ import numpy as np
 from flwr.app import Error
 from flwr.common import log
 
-from client_app.behaviour import Behaviour
 from client_app.faults import EXPECTED, Fault
 from client_app.labels.corrections import FILE_NAME as CORRECTIONS
 from client_app.labels.corrections import corrected
@@ -24,10 +23,31 @@ from fpin_core.protocol.messages import (
     NODE_FAILED,
     Acknowledgement,
     Request,
+    Survey,
+    TrainReply,
 )
+from mechanism.arrays import Floats, Indices
 
 if TYPE_CHECKING:
     from fpin_core.learning.learner import Learner
+    from fpin_core.learning.recipes.recipe import Recipe
+
+
+class Behaviour:
+    """Where a simulated client may cheat. A real node passes these points by."""
+
+    def shown_labels(self, stored: Indices, global_logits: Callable[[], Floats]) -> Indices:
+        """The labels that it lets the honest code see."""
+        return stored
+
+    def work(self, recipe: "Recipe") -> None:
+        recipe.train()
+
+    def tell_training(self, reply: TrainReply) -> TrainReply:
+        return reply
+
+    def tell_survey(self, survey: Survey) -> Survey:
+        return survey
 
 
 class Site(ABC):

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin on the workers' cores
     args = parser().parse_args(argv)
     try:
-        return int(import_module(f"fpin_cli.commands.{args.command}").main(args) or 0)
+        return int(getattr(import_module(args.module), args.command)(args) or 0)
     except FpinError as error:
         return _fail(str(error), error, 2)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants

@@ -49,13 +49,12 @@ def federation_run(
     out: Path,
     *,
     resume: bool = False,
-    report: bool | Callable[[Path], object] = True,
+    report: bool = True,
     on_round: Callable[[Round], None] = lambda _: None,
 ) -> Iterator[PaidFederation]:
     """Check the settings and the data, lock `out`, and yield the strategy, ready to `start`.
 
-    On leaving, the model, the summary and the report are written. `report` may be a function
-    that writes it.
+    On leaving, the model, the summary and the report are written.
     """
     if not resume:
         refuse_used(out)
@@ -74,7 +73,7 @@ def federation_run(
         record_ending(folder.ledger, out / SUMMARY)
         if report:
             _weigh_alternatives(grid, holders, strategy)
-            (report if callable(report) else write_report)(out)
+            write_report(out)
         holders.check_turnout(folder.ledger)
 
 

@@ -36,7 +36,7 @@ def test_pyproject_declares_every_setting_with_its_default():
         ("settings", Settings().model_dump()),
         ("policies", POLICIES),
         ("api", [*api.__all__, *strategies.__all__]),
-        ("commands", [f"fpin {name}" for name in arguments._COMMANDS]),
+        ("commands", [f"fpin {name.partition(':')[2]}" for name in arguments.COMMANDS]),
     ],
 )
 def test_the_reference_is_whole(page, names):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from client_app.behaviour import Behaviour
 from client_app.simulation.world import Shard, World
+from client_app.sites import Behaviour
 from fpin_core.ledger.entries import Receipt
 from mechanism.arrays import Indices
 

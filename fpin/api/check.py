@@ -11,7 +11,7 @@ from server_app.gather import examine
 from server_app.simulation.environment import Simulation
 
 
-def check(settings: Settings) -> Overview:
+def check_data(settings: Settings) -> Overview:
     """All that a run would find in its data, and whether its policy takes the settings."""
     holders = Simulation(pinned(settings), Path())
     overview, federation = examine(LocalGrid(), holders)

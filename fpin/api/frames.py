@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fpin.api.given import as_file
-from fpin.api.predictions import Predictions, columns_of, predict
+from fpin.api.predictions import Predictions, columns_of, predictions_for
 from fpin_core.base.errors import FpinError
 from fpin_core.base.extras import require
 from fpin_core.base.money import UNIT
@@ -66,7 +66,7 @@ def predictions(learner: Learner, given: Any) -> pd.DataFrame:
     classes = learner.schema.classes
     paths = [given] if isinstance(given, str | os.PathLike) else given
     if isinstance(paths, list) and paths and all(isinstance(p, str | os.PathLike) for p in paths):
-        return _answers([predict(learner, Path(each), _warn) for each in paths], classes)
+        return _answers([predictions_for(learner, Path(each), _warn) for each in paths], classes)
     given = [given] if isinstance(given, Mapping | pd.Series) else given
     if isinstance(given, list) and all(isinstance(row, Mapping | pd.Series) for row in given):
         given = pd.DataFrame(given)
@@ -76,7 +76,9 @@ def predictions(learner: Learner, given: Any) -> pd.DataFrame:
     with TemporaryDirectory() as folder:
         (file := Path(folder, f"rows{suffix}")).write_bytes(content)
         try:
-            found = predict(learner, file, lambda text: _warn(text.replace(str(file), "The data")))
+            found = predictions_for(
+                learner, file, lambda text: _warn(text.replace(str(file), "The data"))
+            )
         except FpinError as error:
             raise FpinError(str(error).replace(str(file), "The data")) from None
     frame = _answers([found], classes).drop(columns="sample")

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from fpin.engines.reporter import reporter
 from fpin_core.base.errors import FpinError
 from fpin_core.base.extras import require
 from fpin_core.base.machine import device_in_use
@@ -59,12 +58,9 @@ def launch(
                     settings, out, Link.of(link), resume=resume, on_round=advance, on_data=begin
                 )
             else:
-                report = stack.enter_context(reporter())
                 from fpin.engines.local import run_locally
 
-                run_locally(
-                    settings, out, resume=resume, report=report, on_round=advance, on_data=begin
-                )
+                run_locally(settings, out, resume=resume, on_round=advance, on_data=begin)
         except (KeyboardInterrupt, OSError, sqlite3.OperationalError) as error:
             if (out / SETTINGS).exists():
                 command = ["fpin", "resume", str(out), *(["--link", link] if link else [])]

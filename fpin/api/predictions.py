@@ -26,7 +26,7 @@ class Predictions:
     chances: Floats
 
 
-def predict(learner: Learner, path: Path, notify: Callable[[str], None]) -> Predictions:
+def predictions_for(learner: Learner, path: Path, notify: Callable[[str], None]) -> Predictions:
     schema, settings = learner.schema, learner.settings
     data = learner.task.load_unlabelled(str(path), schema)
     if not (count := len(data.inputs)):

@@ -128,7 +128,7 @@ def run_locally(
     out: Path,
     *,
     resume: bool = False,
-    report: bool | Callable[[Path], object] = True,
+    report: bool = True,
     on_round: Callable[[Round], None] = lambda _: None,
     on_data: Callable[[DataSummary], None] = lambda _: None,
 ) -> None:

@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 
 from fpin.figures.plan import PARTITIONS, Plan
-from fpin.studies.curves import one_legend
-from fpin.studies.result import Result, spread
+from fpin.studies.result import Result, one_legend, spread
 from mechanism import flag_noisy
 from mechanism.arrays import Floats
 from mechanism.ranks import rank_correlation

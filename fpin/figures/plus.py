@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 
 from fpin.figures.plan import PARTITIONS, Plan
-from fpin.studies.curves import draw_curves, one_legend
-from fpin.studies.result import Result, spread
+from fpin.studies.result import Result, draw_curves, one_legend, spread
 from fpin_core.learning.weights import Share, Weights
 from strategies.policies.fpin_plus import FpinPlus
 from strategies.values import Update

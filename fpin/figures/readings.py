@@ -6,8 +6,7 @@ from itertools import product
 from typing import Any
 
 from fpin.figures.plan import EQUAL_COSTS, LITTLE_EXPLORATION, Plan
-from fpin.studies.curves import draw_curves, one_legend
-from fpin.studies.result import Result, spread
+from fpin.studies.result import Result, draw_curves, one_legend, spread
 from mechanism.ranks import rank_correlation
 
 MOMENTA = (0.9, 0)

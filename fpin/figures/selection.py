@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 
 from fpin.figures.plan import PAPER_POLICIES, PARTITIONS, WINNERS, Plan
-from fpin.studies.curves import draw_curves, one_legend
-from fpin.studies.result import Result, spread
+from fpin.studies.result import Result, draw_curves, one_legend, spread
 from fpin_core.base.seeds import generator
 from mechanism import bandit_scores, rank, regret
 from mechanism.arrays import Floats

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fpin.api.given import Place, plain, settled
-from fpin.studies.curves import draw_curves, one_legend
-from fpin.studies.result import Result, spread
+from fpin.studies.result import Result, draw_curves, one_legend, spread
 from fpin.studies.study import Study
 from fpin_core.base.errors import FpinError
 from fpin_core.base.extras import require

@@ -1,1 +1,1 @@
-"""One module per command, each with a `main(args)`."""
+"""What each command does. `arguments.py` names its function."""

@@ -12,14 +12,14 @@ from fpin_core.ledger.entries import AUCTION, Bid, Terms
 from mechanism.noise import SMALLEST_NOISE_SCORE
 
 
-def main(args: Namespace) -> None:
+def auction(args: Namespace) -> None:
     sheet = read_sheet(args.bids, ["client", "score", "bid"])
     settings = _settings(args, len(sheet.rows))
     bids = _bids(sheet, settings)
     terms = Terms(1, settings.winners, settings.pricing, settings.theta, True, None)
-    auction = Auction(terms, sorted(bids))
+    cleared = Auction(terms, sorted(bids))
     noise = dict(zip((bid.account for bid in bids), _noise(sheet), strict=True))
-    pay = auction.prices({award.account: noise[award.account] for award in auction.awards})
+    pay = cleared.prices({award.account: noise[award.account] for award in cleared.awards})
     rows = [
         (bid.account, bid.account in pay, exact(pay.get(bid.account, 0), args.format == "table"))
         for bid in bids

@@ -1,7 +1,7 @@
 import json
 from argparse import Namespace
 
-from fpin.api.check import check
+from fpin.api.check import check_data
 from fpin_cli.given import given_values
 from fpin_cli.output import Row, print_rows, table
 from fpin_core.base.errors import FpinError, listed, printable
@@ -12,8 +12,8 @@ from fpin_core.data.schema import Column, Schema
 MOST_ROWS = 100  # of a table on the terminal
 
 
-def main(args: Namespace) -> None:
-    overview = check(Settings.parse(given_values(args)))
+def check(args: Namespace) -> None:
+    overview = check_data(Settings.parse(given_values(args)))
     problems = overview.texts(stops=True)
     if args.format == "json":
         print(json.dumps(_document(overview)))

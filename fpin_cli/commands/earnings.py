@@ -15,7 +15,7 @@ from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.verify import first_in_books
 
 
-def main(args: Namespace) -> int:
+def earnings(args: Namespace) -> int:
     lack = "either the node has won no round yet, or its state-dir is elsewhere"
     books = [ReceiptBook(folder) for folder in node_folders(args.folder, [FILE_NAME], lack)]
     for book in books:

@@ -36,7 +36,7 @@ class MyTask(Task):
 '''
 
 
-def main(args: Namespace) -> None:
+def init(args: Namespace) -> None:
     folder, given = args.folder.resolve(), assignments(args.set)
     refuse_file(args.folder)
     if str(given.get("task", "")).startswith("task:"):

@@ -18,7 +18,7 @@ from fpin_core.learning.learner import Learner
 from fpin_core.ledger.ledger import FILE_NAME as LEDGER
 
 
-def main(args: Namespace) -> None:
+def labels(args: Namespace) -> None:
     if args.top < 0:
         raise FpinError("--top must be zero or more.")
     is_run = args.folder and (args.folder / LEDGER).exists()

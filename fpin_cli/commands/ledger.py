@@ -11,19 +11,19 @@ from fpin_core.ledger.statement import statement
 from fpin_core.ledger.verify import first_difference
 
 
-def main(args: Namespace) -> int:
-    with Ledger.snapshot(args.folder) as ledger:
+def ledger(args: Namespace) -> int:
+    with Ledger.snapshot(args.folder) as books:
         if args.verify:
-            if difference := first_difference(ledger, _built_in_rules):
+            if difference := first_difference(books, _built_in_rules):
                 print(f"The ledger is wrong at {printable(difference)}.", file=sys.stderr)
                 return 1
-            print(_verdict(ledger), file=sys.stdout if args.format == "table" else sys.stderr)
+            print(_verdict(books), file=sys.stdout if args.format == "table" else sys.stderr)
             if args.format == "table" and not args.account:
                 return 0
         if args.account:
-            _print_statement(ledger, find_account(ledger.labels(), args.account), args.format)
+            _print_statement(books, find_account(books.labels(), args.account), args.format)
         else:
-            _print_payments(ledger, args.format)
+            _print_payments(books, args.format)
     return 0
 
 

@@ -7,7 +7,7 @@ from client_app.node.folders import places_of
 from client_app.node.last_model import load_model, node_model
 from client_app.own_site import LAST_RUN
 from client_app.receipts import FILE_NAME as RECEIPTS
-from fpin.api.predictions import columns_of, predict
+from fpin.api.predictions import columns_of, predictions_for
 from fpin.engines.trained import trained_model
 from fpin_cli.output import print_rows, warn
 from fpin_core.learning.learner import Learner
@@ -16,10 +16,12 @@ from fpin_core.ledger.ledger import FILE_NAME as LEDGER
 _MOST_SHOWN = 10  # classes, on the terminal
 
 
-def main(args: Namespace) -> None:
+def predict(args: Namespace) -> None:
     learner = _learner(args.folder, args.model)
     classes = learner.schema.classes
-    parts = [predict(learner, path, lambda text: warn(f"Notice: {text}")) for path in args.inputs]
+    parts = [
+        predictions_for(learner, path, lambda text: warn(f"Notice: {text}")) for path in args.inputs
+    ]
     chances = np.concatenate([part.chances for part in parts])
     columns = columns_of(parts, [*classes])
     columns["probability"] = [round(best, 4) for best in chances.max(axis=1).tolist()]

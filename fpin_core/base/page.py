@@ -1,10 +1,9 @@
 """The frame that every page shares. Templates are Python strings: Flower's bundle omits .html."""
 
 import base64
-from functools import cache
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, StrictUndefined
 
 from fpin_core.base.money import show
 
@@ -45,17 +44,12 @@ input { font: inherit; padding: .3rem .5rem; margin: .4rem 0 }
 
 
 def render(body: str, **values: Any) -> str:
-    return compiled(body).render(values)
-
-
-@cache
-def compiled(body: str) -> Template:
     """Every value is escaped."""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["money"] = show
-    return environment.from_string(_FRAME + body + "\n</html>\n")
+    return environment.from_string(_FRAME + body + "\n</html>\n").render(values)
 
 
 def data_uri(content: bytes, kind: str) -> str:

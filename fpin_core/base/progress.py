@@ -19,7 +19,7 @@ def progress(doing: str, total: int, items: Iterable[Any] | None = None, **optio
 def counted(items: Sequence[T], size: int, doing: str) -> Iterator[Sequence[T]]:
     """`items` in batches, under a bar. A log gets it too if the work is long, but seldom."""
     logged = {"disable": False, "delay": _LOG_EVERY, "mininterval": _LOG_EVERY}
-    with progress(doing, len(items), **({} if sys.stderr.isatty() else logged)) as bar:
+    with progress(doing, len(items), None, **({} if sys.stderr.isatty() else logged)) as bar:
         for start in range(0, len(items), size):
             yield (batch := items[start : start + size])
             bar.update(len(batch))

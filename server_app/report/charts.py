@@ -40,10 +40,6 @@ def by_section(books: Books) -> dict[str, dict[str, str]]:
     }
 
 
-def load_fonts() -> None:
-    drawn(lambda axes, _: axes.set_title("0"), Books([], [], [], 0), _SMALL)
-
-
 def drawn(chart: Callable[[Axes, Books], object], books: Books, size: tuple[float, float]) -> str:
     with figure(*size) as drawing:
         chart(drawing.subplots(), books)

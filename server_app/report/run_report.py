@@ -8,7 +8,7 @@ from pathlib import Path
 from fpin_core.base.extras import lacking
 from fpin_core.base.files import write_whole
 from fpin_core.base.money import to_millionths
-from fpin_core.base.page import compiled, render
+from fpin_core.base.page import render
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import REPORT
@@ -23,15 +23,6 @@ from server_app.report.summary import summarise
 MOST_LINES = 20_000  # of all statements together; past that, each shows its latest
 MOST_COLUMNS = 12  # of the confusion matrix; with more classes, the worst are listed first
 NOISY_RATE = 0.5
-
-
-def get_ready() -> None:
-    """Load the fonts and compile the page, which the first report would otherwise wait for."""
-    compiled(TEMPLATE)
-    if not lacking("plots"):
-        from server_app.report import charts
-
-        charts.load_fonts()
 
 
 def write_report(folder: Path) -> Path:

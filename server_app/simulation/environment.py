@@ -1,6 +1,8 @@
 """The server's side of a simulation: one data set, dealt out to clients that nodes play."""
 
+import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,12 @@ import numpy as np
 import torch
 from flwr.serverapp import Grid
 
-from client_app.simulation.behaviours import BEHAVIOURS
+from client_app.simulation.behaviours import BEHAVIOURS, behaviour_of
+from client_app.simulation.effort import effort_of
 from client_app.simulation.world import World, share_world
 from fpin_core.base.errors import FpinError, look_up
+from fpin_core.base.files import write_whole
+from fpin_core.base.money import to_units
 from fpin_core.base.seeds import Seed
 from fpin_core.config.settings import Settings, names_in
 from fpin_core.data import checks
@@ -22,11 +27,11 @@ from fpin_core.data.schema import ENCODED, Manifest, Schema, class_places
 from fpin_core.data.sources import open_as_it_is
 from fpin_core.data.spelling import heading
 from fpin_core.data.store import Samples
-from fpin_core.ledger.run_folder import RunFolder
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import TRUTH, RunFolder
 from server_app.environment import Environment, private_notice
 from server_app.report.alternatives import Alternatives
 from server_app.simulation.roster import SimulatedRoster
-from server_app.simulation.truth import write_truth
 from server_app.standalone import in_simulation
 from strategies import PaidFederation
 
@@ -114,3 +119,20 @@ def _as_before(manifest: Manifest, agreed: Schema, classes: Sequence[str]) -> bo
 
 def _close(one: Sequence[float], other: Sequence[float], scale: Sequence[float], by: float) -> bool:
     return bool((np.abs(np.subtract(one, other)) <= by * (np.abs(other) + scale)).all())
+
+
+def write_truth(world: World, ledger: Ledger, folder: Path) -> None:
+    rounds = ledger.last_round().round
+    awards = Counter(payment.account for payment in ledger.payments())
+    clients = {}
+    for client, account in enumerate(world.accounts):
+        shard, behaviour = world.shard(client), behaviour_of(world, client)
+        clients[account] = {
+            "noise": shard.noise_rate(behaviour.stored_labels(shard, rounds)),
+            "cost": to_units(behaviour.cost),
+            "behaviour": world.behaviour(client),
+            "expenses": to_units(behaviour.expenses(awards[account], rounds)),
+            "owner": world.accounts[world.owners[client]],
+            "passes": effort_of(folder, client),
+        }
+    write_whole(folder / TRUTH, json.dumps({"version": 1, "clients": clients}, indent=1))

@@ -153,7 +153,7 @@ def test_a_deployment_and_its_nodes_go_on(fpin, releases, commit):
     released.python(releases[commit], script)
     nodes = [Node(n, **own[n]) for n in range(3)]
     held, spent = nodes[0].receipts(), last_standing(nodes[1].folder)
-    assert "Verified: 4 rounds" in fpin("ledger", "run", "--verify")
+    assert "Verified: 2 rounds, 60.00 paid" in fpin("ledger", "run", "--verify")
     assert "The books agree" in fpin("earnings", nodes[0].folder, "--against", "run")
     assert "won" in fpin("status", nodes[0].folder)
     assert "labels look wrong" in fpin("labels", nodes[0].folder)

@@ -22,8 +22,7 @@ def _bare(monkeypatch):
         parent, _, child = name.rpartition(".")
         if parent in ("fpin", "fpin.api"):
             monkeypatch.delattr(sys.modules[parent], child)
-    for command in ("compare", "audit", "reproduce"):
-        monkeypatch.delitem(sys.modules, f"fpin_cli.commands.{command}", raising=False)
+    monkeypatch.delitem(sys.modules, "fpin_cli.commands.studies", raising=False)
     for name in [name for name in sys.modules if name.startswith("fpin.figures.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setattr("fpin_core.base.extras.find_spec", lambda _: None)

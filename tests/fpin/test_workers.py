@@ -7,10 +7,10 @@ from support import PROJECT
 
 LEAVING = """
 import time
-from fpin.engines.workers import process_pool
+from fpin.engines.workers import worker_pool
 
 for _ in range(3):
-    with process_pool(2, "fork", int) as pool:
+    with worker_pool(2) as pool:
         first, *others = [pool.schedule(int), *(pool.schedule({job}) for _ in range(40))]
         first.result()
         time.sleep(0.05)

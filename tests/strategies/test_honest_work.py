@@ -10,7 +10,7 @@ import pytest
 from flwr.app import Error, Message
 from flwr.common.constant import ErrorCode
 
-from fpin_cli.closing import closing_table
+from fpin_cli.commands.runs import closing_table
 from fpin_core.base.errors import FpinError
 from fpin_core.ledger.entries import AUCTION, UNRATED
 from fpin_core.ledger.ledger import Ledger

@@ -5,10 +5,10 @@ from fpin_core.learning.recipes.recipe import Recipe
 
 RECIPES = {
     "plain": "recipe:Recipe",
-    "first-job": "first_job:FirstJob",
+    "first-job": "recipe:FirstJob",
     "repair": "repair:Repair",
-    "guided-repair": "guided_repair:GuidedRepair",
-    "pseudo-label": "pseudo_label:PseudoLabel",
+    "guided-repair": "repair:GuidedRepair",
+    "pseudo-label": "repair:PseudoLabel",
     "fedcorr": "fedcorr:FedCorr",
     "robust-fl": "robust_fl:RobustFl",
     "rhfl": "rhfl:Rhfl",

@@ -1,5 +1,6 @@
 """How a client trains. A policy names the recipe; the node runs it."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from fpin_core.data.store import Samples
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.weights import Weights
+
+FEWEST_STEPS = 60  # of a first job, whose model decides its client's pay
 
 
 @dataclass
@@ -30,3 +33,12 @@ class Recipe:
     def targets(self) -> np.ndarray:
         """A class, or class probabilities, for each sample."""
         return self.samples.labels
+
+
+class FirstJob(Recipe):
+    """Plain SGD. A small client takes more epochs, or its model would say little of its data."""
+
+    def train(self) -> None:
+        learner, usual = self.learner, self.learner.settings.local_epochs
+        epochs = max(usual, math.ceil(FEWEST_STEPS * usual / learner.steps(len(self.samples))))
+        learner.fit(self.samples, self.samples.labels, 1, self.seed, epochs)

@@ -116,7 +116,7 @@ def test_what_a_few_rows_hold_never_leaves_the_node():
     for word in ("Wilson", "leprosy", "Patient"):
         assert word not in "".join(said) + json.dumps(ledger().facts())
     manifest = json.loads(said[0])["manifest"]
-    sums = [v for each in [manifest, *manifest["contents"]["columns"]] for v in each["mean"]]
+    sums = [v for each in [manifest, *manifest["table"]] for v in each["mean"]]
     assert max(map(abs, sums)) < 5
     assert agreed()["history"]["categories"] == ["flu"]
     assert not any(nodes[0].failures())
@@ -183,7 +183,7 @@ def test_words_where_the_others_have_numbers_stop_a_simulation():
 def test_a_description_of_nonsense_does_not_stop_the_others(mean):
     def lie(message, reply):
         body = json.loads(reply.content["body"]["json"])
-        body["manifest"]["contents"]["columns"][0] |= {
+        body["manifest"]["table"][0] |= {
             "kind": "text",
             "mean": mean,
             "variance": mean,

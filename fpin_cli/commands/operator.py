@@ -1,3 +1,5 @@
+"""The operator's link, and keys for Flower's own commands."""
+
 import shlex
 import socket
 import time
@@ -14,6 +16,7 @@ from fpin_core.base.errors import FpinError, printable
 from fpin_core.config.settings_file import read_values
 from fpin_core.protocol.flower_private import ControlHttpClient
 from fpin_core.protocol.invitation import FILE_NAME
+from server_app.link.credentials import link_files, node_files, write_files
 from server_app.link.folder import MEMBERS, prepare, private_address
 from server_app.link.members import roll_call
 from server_app.link.services import LOG, Service, services, until_stopped
@@ -21,7 +24,7 @@ from server_app.link.services import LOG, Service, services, until_stopped
 LOOK_SECONDS = 2
 
 
-def main(args: Namespace) -> None:
+def link(args: Namespace) -> None:
     folder: Path = args.home.resolve()
     values = {**(read_values(args.file) if args.file else {}), **assignments(args.set)}
     invitation = prepare(folder, args.address, args.port, args.link_port, values)
@@ -83,3 +86,20 @@ def _supervise(
 
 def _say(line: str) -> None:
     print(time.strftime("%Y-%m-%d %H:%M:%S"), printable(line), flush=True)
+
+
+def keys(args: Namespace) -> None:
+    if not (args.address or args.node):
+        raise FpinError("Give --address HOST for a SuperLink's files, or --node NAME for a node's.")
+    files = link_files(args.folder, args.address, args.port, args.link_port) if args.address else {}
+    for name in args.node:
+        if (pair := node_files(name)).keys() & files.keys():
+            raise FpinError(f"--node {name!r} would write {name}.key twice. Choose another name.")
+        files |= pair
+    if taken := [name for name in files if (args.folder / name).exists()]:
+        raise FpinError(
+            f"{args.folder / taken[0]} exists. An account is its key, so none is replaced."
+        )
+    write_files(args.folder, files)
+    for name in files:
+        print(f"{args.folder / name}{' (keep it secret)' * name.endswith('.key')}")

@@ -1,17 +1,54 @@
-"""What the terminal shows before a run and after it."""
+"""Making a run, and writing out what it gave."""
 
+from argparse import Namespace
 from pathlib import Path
 
+from fpin.api import runs
+from fpin_cli.given import assignments, given_values
 from fpin_cli.output import table
-from fpin_core.base.errors import printable
+from fpin_core.base.errors import listed, printable
 from fpin_core.base.money import exact, show, to_millionths
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
 from fpin_core.ledger.scores import TITLES
 from server_app.report.alternatives import read_alternatives
+from server_app.report.run_report import write_report
 from server_app.report.summary import summary_of
 
+MOST_INPUTS = 40
 MOST_ROWS, MOST_ABSENT = 100, 20
+
+
+def run(args: Namespace) -> None:
+    runs.run(out=args.out, link=args.link, on_data=print_data, **given_values(args))
+    print(closing_table(args.out))
+
+
+def resume(args: Namespace) -> None:
+    runs.Run(args.folder).resume(link=args.link, on_data=print_data, **assignments(args.set))
+    print(closing_table(args.folder))
+
+
+def report(args: Namespace) -> None:
+    print(write_report(args.folder))
+
+
+def export(args: Namespace) -> None:
+    description = runs.open_run(args.folder).export(args.out)
+    rows = [
+        [
+            each["name"],
+            each["type"],
+            " × ".join(map(str, each["shape"])),
+            listed(each.get("categories", ()), 5) or each["meaning"],
+        ]
+        for each in description["inputs"]
+    ]
+    print(table(["input", "type", "shape", "holds"], rows[:MOST_INPUTS]))
+    if len(rows) > MOST_INPUTS:
+        print(f"and {len(rows) - MOST_INPUTS} more")
+    print(printable(f"Outputs: prediction, and probabilities of {listed(description['classes'])}."))
+    print(f"Wrote {args.out}. Its metadata has the whole description, under the key fpin.")
 
 
 def print_data(data: DataSummary) -> None:

@@ -1,21 +1,85 @@
+"""An owner's node: running it, and seeing to it."""
+
+import getpass
 import json
 import shlex
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from client_app.node.folders import node_folders
+from client_app.node.approvals import Approvals
+from client_app.node.folders import node_folders, one_node_folder
+from client_app.node.loop import run_node
+from client_app.node.owner_file import OwnerFile
 from client_app.node.presence import FILE_NAME as PRESENCE
+from client_app.node.serve import log_with_times
 from client_app.privacy import FILE_NAME as SPENDING
 from client_app.receipts import FILE_NAME as RECEIPTS
 from client_app.status import Status, status_of
 from fpin_cli.output import print_rows
 from fpin_core.base.errors import printable
 from fpin_core.base.money import show, to_units
+from fpin_core.protocol.invitation import Invitation
+from server_app.link.services import until_stopped
 
+_UNIT = """\
+[Unit]
+Description=fpin node
+Wants=network-online.target time-sync.target
+After=network-online.target time-sync.target
+
+[Service]
+User={user}
+ExecStart={command}
+Restart=always
+RestartSec=10
+KillMode=mixed
+NoNewPrivileges=true
+ProtectSystem=full
+
+[Install]
+WantedBy=multi-user.target"""
 MOST_ROUNDS = 10  # of the latest run, on the terminal
 
 
-def main(args: Namespace) -> None:
+def node(args: Namespace) -> None:
+    invitation, owner = Invitation.read(args.invitation), OwnerFile.read(args.file)
+    if args.systemd:
+        words = [
+            sys.executable,
+            "-P",
+            "-m",
+            "fpin_cli",
+            "node",
+            args.invitation.absolute(),
+            owner.path,
+        ]
+        command = " ".join(json.dumps(str(word), ensure_ascii=False) for word in words)
+        escaped = command.replace("%", "%%").replace("$", "$$")
+        print(_UNIT.format(user=getpass.getuser(), command=escaped))
+        return
+    log_with_times()
+    with until_stopped():
+        run_node(owner, invitation)
+
+
+def approve(args: Namespace) -> None:
+    folder = one_node_folder(args.folder, [PRESENCE], "fpin node has not run there")
+    approvals = Approvals(folder)
+    for hash in args.hash:
+        print(f"Approved: {approvals.approve(hash)}.")
+    if args.hash:
+        return
+    for hash, text in (waiting := approvals.waiting()).items():
+        command = shlex.join(["fpin", "approve", str(args.folder or folder), "--hash", hash])
+        print(f"{text}\nTo allow it: {command}\n")
+    if waiting:
+        print("Approved code can read all that the node's user can, and can ignore epsilon.")
+    else:
+        print("Nothing waits for your approval.")
+
+
+def status(args: Namespace) -> None:
     lack = "either the node has never started, or its state-dir is elsewhere"
     found = [*map(status_of, node_folders(args.folder, [PRESENCE, RECEIPTS, SPENDING], lack))]
     if args.format == "json":
