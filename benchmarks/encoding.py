@@ -19,7 +19,6 @@ from sklearn.preprocessing import StandardScaler
 
 from fpin_cli.output import print_rows
 from fpin_core.base.machine import cores
-from fpin_core.config.groups import ENCODER_IMAGE_SIZE
 from fpin_core.config.settings import Settings
 from fpin_core.data.agreement import agree
 from fpin_core.data.sources import open_store
@@ -92,11 +91,7 @@ def _plain_texts(texts: Sequence[str], device: str) -> np.ndarray:
 
 @torch.inference_mode()
 def _plain_pictures(files: Sequence[str], device: str) -> np.ndarray:
-    """At fpin's picture size."""
-    size = {"height": ENCODER_IMAGE_SIZE, "width": ENCODER_IMAGE_SIZE}
-    prepare = transformers.AutoImageProcessor.from_pretrained(
-        PICTURES, size=size, do_center_crop=False
-    )
+    prepare = transformers.AutoImageProcessor.from_pretrained(PICTURES)
     model, vectors = transformers.AutoModel.from_pretrained(PICTURES).to(device), []
     for start in range(0, len(files), BATCH):
         batch = [Image.open(file).convert("RGB") for file in files[start : start + BATCH]]

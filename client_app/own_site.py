@@ -19,8 +19,9 @@ from fpin_core.base.files import write_whole
 from fpin_core.base.plugins import source_of
 from fpin_core.config.settings import A_FOLDER, Settings
 from fpin_core.data.checks import unknown_classes
+from fpin_core.data.findings import refuse_problems
 from fpin_core.data.schema import Schema
-from fpin_core.data.sources import open_store
+from fpin_core.data.sources import open_as_it_is
 from fpin_core.data.store import Samples, Store
 from fpin_core.protocol.messages import (
     NO_ENCODER,
@@ -61,7 +62,9 @@ class OwnSite(Site):
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
         with blamed_on(UNREADABLE_DATA):
-            return open_store(self.config.source, self.settings)
+            store = open_as_it_is(self.config.source, self.settings)
+            refuse_problems(each for each in store.findings if not each.unsettled)
+            return store
 
     def acknowledge(self, request: Request) -> Acknowledgement:
         before = len(self.book.of(request.run, request.account)) if request.receipts else 0
@@ -125,7 +128,7 @@ class OwnSite(Site):
     def recall(cls, folder: Path) -> tuple[Self, Schema, bool]:
         run: dict[str, Any] = json.loads((folder / LAST_RUN).read_bytes())
         config = NodeConfig.parse({**run["node"], "state-dir": folder})
-        site = cls(config, Settings.parse(run["settings"]), run["hold_out"])
+        site = cls(config, Settings.stored(run["settings"]), run["hold_out"])
         schema = Schema.model_validate({**run["schema"], "frozen": ""})  # the file is whole
         return site, schema, run.get("is_start", False)
 

@@ -16,7 +16,8 @@ from client_app.labels.corrections import corrected
 from client_app.privacy import Privacy
 from client_app.receipts import ReceiptBook
 from fpin_core.config.settings import Settings
-from fpin_core.data.schema import Schema, class_places
+from fpin_core.data.schema import Schema
+from fpin_core.data.spelling import class_places
 from fpin_core.data.store import Samples, Store
 from fpin_core.data.summaries import named_classes
 from fpin_core.protocol.messages import (

@@ -59,7 +59,11 @@ _RUNS = [
 
 # Under the file in commands/ and the function that does it: a summary, then the arguments.
 COMMANDS: dict[str, list[Any]] = {
-    "check:check": ["Read the data as a run would, and list every problem.", *_SETTINGS, _FORMAT],
+    "check:check": [
+        "Read the data as a run would, and list every problem.",
+        *(*_SETTINGS, _FORMAT),
+        _one("--write-reading", "FILE.toml", "write how each column is read", Path, dest="reading"),
+    ],
     "runs:run": ["Run one federation.", *_SETTINGS, _out("a folder that holds no run yet"), _LINK],
     "runs:resume": [
         "Go on from a run's last committed round.",

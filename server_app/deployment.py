@@ -8,12 +8,14 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from fpin_core.base.errors import FpinError, listed
-from fpin_core.config.settings import Settings, names_in
+from fpin_core.config.settings import Settings
 from fpin_core.data import checks
 from fpin_core.data.agreement import agree
+from fpin_core.data.evidence import summaries_of
 from fpin_core.data.findings import Finding, refuse_problems
 from fpin_core.data.overview import Overview
-from fpin_core.data.schema import Manifest, Schema, class_places
+from fpin_core.data.schema import Manifest, Schema
+from fpin_core.data.spelling import class_places
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.protocol.messages import DESCRIBE, Description
 from server_app.environment import Environment, private_notice
@@ -88,7 +90,7 @@ class Deployment(Environment):
         self.manifests = list(self.by_name.values())
 
     def agree(self, own: Manifest | None) -> Schema:
-        return agree(self.manifests, names_in(self.settings.classes), own)
+        return agree(self.manifests, self.settings, own)
 
     def count(self, schema: Schema, overview: Overview, resumed: bool) -> None:
         tests = []
@@ -99,6 +101,7 @@ class Deployment(Environment):
             np.add.at(counts, class_places(manifest.classes, schema.classes), by_split)
             overview.sites[name] = counts[:-1, 0].tolist()
             tests.append(counts[:-1, 1])
+        self.sites = {name: summaries_of(each, schema) for name, each in self.by_name.items()}
         overview.findings += checks.unlike_the_others(self.by_name, schema)
         if tests and not resumed:
             overview.splits["train"] = np.sum(list(overview.sites.values()), axis=0).tolist()

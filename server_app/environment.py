@@ -1,7 +1,7 @@
 """Who holds the training data, and how they are reached. The server is handed one of these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from flwr.serverapp import Grid
 
 from fpin_core.base.seeds import Seed
 from fpin_core.config.settings import Settings
+from fpin_core.data.evidence import Summaries
 from fpin_core.data.overview import Overview
 from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.store import Samples
@@ -23,12 +24,14 @@ class Environment(ABC):
     """`describe` sets the `manifests`, and `count` the rest. After that, `settings` are decided.
 
     If the server can see the training samples, `train` has them, and `owners` says who holds each.
+    `sites` has each real site's columns, to hold against the others'.
     """
 
     manifests: Sequence[Manifest]
     roster: Roster
     train: Samples | None = None
     owners = b""
+    sites: Mapping[str, Summaries] = {}
 
     def __init__(self, settings: Settings, out: Path) -> None:
         self.settings, self.out = settings, out

@@ -1,6 +1,7 @@
 """Finding out what the federation's data looks like, before anything is written or trained."""
 
 import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 from flwr.serverapp import Grid
@@ -9,9 +10,10 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.seeds import Seed, generator
 from fpin_core.config.settings import Settings
 from fpin_core.data import checks
+from fpin_core.data.evidence import summaries_of, suspect_columns
 from fpin_core.data.findings import Finding, noting
 from fpin_core.data.overview import Overview
-from fpin_core.data.schema import Schema
+from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.sources import open_as_it_is
 from fpin_core.data.store import Samples
 from fpin_core.learning.learner import Learner, learner_for
@@ -36,7 +38,7 @@ def examine(
     with noting(findings):
         if settings.test_data:
             own = open_as_it_is(settings.test_data, settings)
-            findings += own.findings
+            findings += [each for each in own.findings if not each.unsettled]
     with noting(findings):
         holders.describe(grid, overview, optional=bool(own or agreed))
         schema = overview.schema = agreed or holders.agree(own.manifest if own else None)
@@ -55,6 +57,9 @@ def examine(
                 overview.splits[name] = samples.counts(len(schema.classes))
         if policy.hidden_validation and validation:
             findings += checks.thin_validation(schema, overview.splits)
+        overview.test_groups = test.cases() if test else None
+        if agreed is None:
+            findings += _suspect_columns(holders, own.manifest if own else None, schema)
         _check(overview, holders, schema, test, settings)
         learner, start = _model(settings, schema, agreed is not None)
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
@@ -66,6 +71,18 @@ def examine(
             )
             return overview, Federation(learner, start, holders.roster, test, validation, *about)
     return overview, None
+
+
+def _suspect_columns(
+    holders: Environment, own: Manifest | None, schema: Schema
+) -> Iterator[Finding]:
+    """The server's `own` test data judges only if no node describes its data."""
+    tests = {"the test-data": summaries_of(own, schema)} if own else {}
+    judges = [summaries_of(each, schema) for each in holders.manifests]
+    sites = holders.sites or ({"the dataset": judges[0]} if judges else {})
+    return suspect_columns(
+        judges or [*tests.values()], {**sites, **tests}, schema, holders.settings
+    )
 
 
 def _check(
@@ -84,6 +101,8 @@ def _check(
     has_classes = not any(finding.measured for finding in findings)
     if has_classes and {"train", "test"} <= overview.splits.keys():
         findings += checks.class_sizes(schema, overview.splits)
+        tested = overview.splits["test"]
+        findings += checks.untrained_classes(holders.manifests, schema, tested, settings)
     if holders.train and test and (settings.test_data or holders.manifests[0].own_split):
         findings += checks.trained_on(holders.train, test)
 
@@ -116,7 +135,7 @@ def _validation(
 
 
 def _set_aside(test: Samples | None, count: int, seed: Seed) -> tuple[Samples, Samples]:
-    """Move `count` samples out of the test set, the same share of each class."""
+    """Move `count` samples out of the test set, the same share of each class, by whole groups."""
     if test is None or len(test) <= count:
         has = "no test-data" if test is None else f"only {len(test)} test samples"
         raise FpinError(
@@ -124,9 +143,19 @@ def _set_aside(test: Samples | None, count: int, seed: Seed) -> tuple[Samples, S
             f"but the server has {has}."
         )
     order = generator(seed, "validation").permutation(len(test))
-    turn = np.empty(len(test))  # how far through its class each sample is
+    groups = np.arange(len(test)) if test.groups is None else test.groups[test.rows]
+    firsts = order[np.sort(np.unique(groups[order], return_index=True)[1])]
+    turn = np.empty(groups.max() + 1)  # how far through its class each group is
     for label in np.unique(test.labels):
-        members = test.labels[order] == label
-        turn[members] = (np.arange(members.sum()) + 0.5) / members.sum()
-    order = order[np.argsort(turn, kind="stable")]
-    return test.take(np.sort(order[count:])), test.take(order[:count])
+        members = groups[firsts[test.labels[firsts] == label]]
+        turn[members] = (np.arange(len(members)) + 0.5) / len(members)
+    ranked = groups[firsts][np.argsort(turn[groups[firsts]], kind="stable")]
+    sizes = np.bincount(groups)
+    ranked = ranked[np.argsort(sizes[ranked] > count, kind="stable")]  # one too large comes last
+    taken = np.isin(groups, ranked[: np.searchsorted(sizes[ranked].cumsum(), count, "right") or 1])
+    if taken.all():
+        raise FpinError(
+            "The test samples are all of one group, so none can be set aside for validation."
+        )
+    order = order[np.argsort(turn[groups[order]], kind="stable")]
+    return test.take(~taken), test.take(order[taken[order]])

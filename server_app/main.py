@@ -15,6 +15,7 @@ from fpin_core.config.settings import Settings, paths_in
 from fpin_core.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.run_folder import REPORT, settings_to_resume
+from server_app.report.summary import NO_BETTER, summary_of
 from server_app.run import federation_run
 
 app = ServerApp()
@@ -56,6 +57,8 @@ def _serve(grid: Grid, context: Context) -> None:
             log(INFO, "%s", printable(line))
         strategy.start(grid)
     ending = "The budget is spent" if strategy.out_of_budget else "Finished"
+    if summary_of(out).beats_guessing is False:
+        log(ERROR, NO_BETTER)
     log(INFO, "%s. The report is %s", ending, out / REPORT)
 
 

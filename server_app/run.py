@@ -12,15 +12,17 @@ from flwr.serverapp import Grid
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
 from fpin_core.config.settings import OPEN, Settings
-from fpin_core.data.encoding.hub import pinned
 from fpin_core.data.findings import refuse_problems
+from fpin_core.data.reading import Reading
 from fpin_core.data.schema import Schema
+from fpin_core.data.sources import pinned
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.endings import record_ending
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.ledger import FILE_NAME, Ledger
 from fpin_core.ledger.run_folder import (
     MODEL,
+    READING,
     SETTINGS,
     SUMMARY,
     check_change,
@@ -60,11 +62,14 @@ def federation_run(
         refuse_used(out)
     elif (out / SETTINGS).exists():  # what is left open stays as the run decided it
         before, given = settings_to_resume(out, {}), settings.model_dump()
-        settings = settings.changed({k: given[k] or getattr(before, k) for k in OPEN})
+        left_open = {key: given[key] or getattr(before, key) for key in OPEN}
+        settings = settings.changed({**left_open, "data_version": before.data_version})
     holders = _environment(grid)(pinned(settings), out)
     federation = _federation(grid, holders, resume=resume)
     with hold(out, holders.settings, resume=resume) as folder:
         strategy = PaidFederation(folder, federation, on_round)
+        if (schema := federation.learner.schema).used and not (out / READING).exists():
+            write_whole(out / READING, Reading.of(schema).to_toml())
         holders.record(folder)
         yield strategy
         holders.record(folder)

@@ -92,11 +92,11 @@ def same(first, second):
     return all(np.array_equal(first[name], second[name]) for name in first)
 
 
-def blobs(count=120, classes=2, seed=0):
+def blobs(count=120, classes=2, seed=0, spread=0.5):
     """Points that a small model separates with ease."""
     labels = np.arange(count) % classes
     centres = 4 * np.eye(max(classes, 4))[labels]
-    return (centres + np.random.default_rng(seed).normal(0, 0.5, centres.shape)).round(2), labels
+    return (centres + np.random.default_rng(seed).normal(0, spread, centres.shape)).round(2), labels
 
 
 def fail_once(monkeypatch, owner, name, error, at, after=False):

@@ -9,7 +9,8 @@ from flwr.common import log
 
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.data.readers.sheets import read_sheet
-from fpin_core.data.schema import Schema, class_places
+from fpin_core.data.schema import Schema
+from fpin_core.data.spelling import class_places
 from fpin_core.data.store import Samples
 
 FILE_NAME = "labels.csv"

@@ -9,10 +9,11 @@ import numpy as np
 
 from fpin_core.base.page import data_uri
 from fpin_core.data.data import StoredColumn
+from fpin_core.data.layout import Layout
 from fpin_core.data.readers.images import BadFile, in_8_bits, read_image
 from fpin_core.data.schema import Schema
-from fpin_core.data.spelling import heading
-from fpin_core.data.store import Samples, Store
+from fpin_core.data.spelling import column_places
+from fpin_core.data.store import Samples
 
 _MOST_CELLS, _LONGEST_TEXT, _THUMBNAIL = 6, 300, (96, 96, 3)
 
@@ -24,14 +25,14 @@ class Preview(NamedTuple):
     values: str
 
 
-def previews(store: Store, samples: Samples, schema: Schema) -> list[Preview]:
-    if not store.held:
+def previews(samples: Samples, schema: Schema) -> list[Preview]:
+    if not isinstance(samples.layout, Layout):
         return [_of_array(sample) for sample in samples.read()]
-    used = {heading(column.name) for column in schema.used}
-    places = [place for place, held in enumerate(store.held) if heading(held.name) in used]
-    places.sort(key=lambda place: store.held[place].kind not in ("text", "picture"))
+    held = samples.layout.held
+    places = column_places([each.name for each in schema.used], [each.name for each in held])
+    places.sort(key=lambda place: held[place].kind not in ("text", "picture"))
     return [
-        _of_row([(store.held[place], float(row[place])) for place in places[: _MOST_CELLS + 1]])
+        _of_row([(held[place], float(row[place])) for place in places[: _MOST_CELLS + 1]])
         for row in samples.inputs[samples.rows]
     ]
 

@@ -9,10 +9,9 @@ from fpin_core.base.errors import FpinError
 from fpin_core.config.groups import IMAGE_SIZE
 from fpin_core.config.settings import Settings
 from fpin_core.data.data import StoredColumn
-from fpin_core.data.encoding.hub import pinned
 from fpin_core.data.outside import are_pictures, outside_images
 from fpin_core.data.schema import Schema
-from fpin_core.data.sources import open_store
+from fpin_core.data.sources import open_store, pinned
 from fpin_core.data.store import Store
 from mechanism.arrays import Indices
 
@@ -39,11 +38,13 @@ class Pictures:
 
     def vectors(self, groups: Sequence[np.ndarray]) -> list[np.ndarray]:
         """All are encoded in one go, as loading the encoder takes longer than a group does."""
-        from fpin_core.data.encoding.vectors import vectors_of
+        from fpin_core.data.encoding.vectors import loader, vectors_of
 
         settings = self._settings if self._settings.encoder_revision else pinned(self._settings)
         found = vectors_of(
-            StoredColumn("damaged pictures", "picture", np.concatenate(groups)), settings
+            StoredColumn("damaged pictures", "picture", np.concatenate(groups)),
+            settings,
+            loader(settings, "picture"),
         )[0]
         return np.split(found, np.cumsum([len(group) for group in groups])[:-1])
 

@@ -13,10 +13,10 @@ from client_app.simulation.partitions import PARTITIONS, spread_over_quarters, w
 from client_app.simulation.pictures import Pictures
 from fpin_core.base.errors import FpinError
 from fpin_core.base.seeds import generator
-from fpin_core.config.settings import Settings, names_in
+from fpin_core.config.settings import Settings
 from fpin_core.data.agreement import agree
 from fpin_core.data.schema import Schema
-from fpin_core.data.sources import open_store
+from fpin_core.data.sources import as_agreed, open_store
 from fpin_core.data.spelling import fold, ordered_names
 from fpin_core.data.store import Samples, Store
 from fpin_core.ledger.ledger import Ledger
@@ -44,8 +44,8 @@ class World:
     ) -> None:
         self.settings, silos = settings, settings.real_silos
         self.store = store or open_store(settings.dataset, settings, silos=silos)
-        self.schema = schema or agree([self.store.manifest], names_in(settings.classes))
-        self.train, self.test = self.store.split(self.schema, hold_out=not settings.test_data)
+        self.schema = schema or agree([self.store.manifest], settings)
+        self.train, self.test = self.store.split(self.schema, not settings.test_data, strict=False)
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
         self.noise = NOISES[settings.added_noise]
         self._pictures = Pictures(settings, self.schema, self.store)
@@ -96,10 +96,8 @@ class World:
     @cached_property
     def _deviates(self) -> np.ndarray:
         count, share = len(self._dealt[0]), self.settings.behaviour_share
-        deviating, rng = (
-            max(round(share * count), share > 0),
-            generator(self.settings.seed, "behaviour"),
-        )
+        deviating = max(round(share * count), share > 0)
+        rng = generator(self.settings.seed, "behaviour")
         if self.settings.deviators == "spread":
             return spread_over_quarters(self._rates, np.array(self._costs), deviating, rng)
         return rng.permutation(count) < deviating
@@ -217,7 +215,10 @@ def world_for(settings: Settings, run_folder: Path, store: str = "") -> World:
     if not (world := _LATEST.get((settings, run_folder.absolute()))):
         with Ledger.of(run_folder) as ledger:
             schema = Schema.model_validate(ledger.facts()["schema"])
-        opened = Store(Path(store), settings.dataset) if store and Path(store).is_dir() else None
+        again = partial(as_agreed, settings=settings, silos=settings.real_silos)
+        opened = (
+            Store(Path(store), settings.dataset, again) if store and Path(store).is_dir() else None
+        )
         share_world(world := World(settings, schema, opened), run_folder)
     return world
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from fpin.engines.local import LocalGrid
 from fpin_core.config.settings import Settings
-from fpin_core.data.encoding.hub import pinned
 from fpin_core.data.findings import noting
 from fpin_core.data.overview import Overview
+from fpin_core.data.sources import pinned
 from server_app.gather import examine
 from server_app.simulation.environment import Simulation
 

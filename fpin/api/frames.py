@@ -14,6 +14,7 @@ from fpin.api.predictions import Predictions, columns_of, predictions_for
 from fpin_core.base.errors import FpinError
 from fpin_core.base.extras import require
 from fpin_core.base.money import UNIT
+from fpin_core.data.unlabelled import array_columns
 from fpin_core.learning.learner import Learner
 from fpin_core.ledger.entries import Award, Measure, Payment, Round
 from fpin_core.ledger.ledger import Ledger
@@ -70,6 +71,11 @@ def predictions(learner: Learner, given: Any) -> pd.DataFrame:
     given = [given] if isinstance(given, Mapping | pd.Series) else given
     if isinstance(given, list) and all(isinstance(row, Mapping | pd.Series) for row in given):
         given = pd.DataFrame(given)
+    if learner.schema.columns and not (hasattr(given, "columns") or learner.settings.encoder):
+        rows = np.asarray(given, object)
+        given = pd.DataFrame(
+            rows, columns=array_columns(learner.schema, rows.shape, "The array")
+        ).infer_objects()
     if learner.settings.picture_column and not learner.settings.data_dir:  # as a table's own folder
         learner.task.settings = learner.settings.changed({"data-dir": str(Path.cwd())})
     suffix, content = as_file(given if hasattr(given, "columns") else {"x": given}, "")

@@ -33,6 +33,9 @@ def out_folder(out: Place | None) -> Path:
 def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
     """Text and numbers alone. None stands for a setting's default."""
     values = {key: value for key, value in known_settings(keywords).items() if value is not None}
+    values |= {
+        k: _heading(v) for k, v in values.items() if k.endswith("column") and isinstance(v, tuple)
+    }
     homes = [_home(value) for value in values.values() if isinstance(value, type)]
     if home := next(filter(None, homes), None):
         values.setdefault("app-dir", home)
@@ -55,7 +58,7 @@ def plain(keywords: Mapping[str, Any], out: Path) -> dict[str, Any]:
         elif key.endswith(("columns", "classes")) and hasattr(value, "__iter__"):
             if odd := [name for name in map(str, value) if "," in name]:
                 raise FpinError(f"{key} cannot list {odd[0]!r}, which has a comma. Rename it.")
-            values[key] = ",".join(map(str, value))
+            values[key] = ",".join(map(_heading, value))
     roles = ("label-column", "true-label-column", "client-column", "number-columns")
     taken = {heading(name) for key in roles for name in names_in(str(values.get(key, "")))}
     if more := [name for name in numbered if heading(name) not in {*taken, "label"}]:
@@ -77,7 +80,7 @@ def _numbered_categories(data: Any) -> list[str]:
     """Columns such as postcodes, which pandas knows to be categories, and a file would not."""
     kinds = getattr(data[0] if isinstance(data, tuple) and data else data, "dtypes", None)
     return [
-        str(name)
+        _heading(name)
         for name, kind in (kinds.items() if hasattr(kinds, "items") else ())  # type: ignore[union-attr]
         if hasattr(kind, "categories") and kind.categories.dtype.kind in "iuf"
     ]
@@ -130,7 +133,7 @@ def _tidy(frame: Any, label: str, y: Any) -> Any:
     """Without its index, and with text in place of whatever Parquet has no plain column for."""
     import pandas as pd
 
-    names = [*map(str, frame.columns), *[label] * (y is not None)]
+    names = [*map(_heading, frame.columns), *[label] * (y is not None)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise FpinError(f"The data has two columns named {twice[0]!r}.")
     columns = [frame.iloc[:, place] for place in range(frame.shape[1])]
@@ -148,6 +151,11 @@ def _tidy(frame: Any, label: str, y: Any) -> Any:
         for each in (column.reset_index(drop=True) for column in columns)
     )
     return pd.DataFrame(dict(zip(names, cells, strict=True)))
+
+
+def _heading(name: object) -> str:
+    """Several levels of headings become one."""
+    return " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
 def _kept(name: str, suffix: str, content: bytes) -> str:

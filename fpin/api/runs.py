@@ -14,7 +14,7 @@ from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import refuse_used, settings_to_resume
 from server_app.report.alternatives import read_alternatives
-from server_app.report.summary import Summary, summary_of
+from server_app.report.summary import NO_BETTER, Summary, summary_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,7 +41,14 @@ def run(
     """
     refuse_used(folder := out_folder(out))
     launch(Settings.parse(settled(settings, folder)), folder, link, on_data, resume=False)
-    return Run(folder)
+    return _judged(Run(folder), on_data)
+
+
+def _judged(run: "Run", on_data: OnData) -> "Run":
+    """Whoever hears of the data in its own way says this in its own way too."""
+    if on_data is warn_of_notices and run.summary.beats_guessing is False:
+        warnings.warn(NO_BETTER, stacklevel=3)
+    return run
 
 
 def open_run(folder: Place) -> "Run":
@@ -125,4 +132,5 @@ class Run:
         )  # for data that is passed again
         settings = settings_to_resume(self.folder, settled(given, self.folder))
         launch(settings, self.folder, link, on_data, resume=True)
+        _judged(self, on_data)
         return self

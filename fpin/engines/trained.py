@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fpin_core.config.settings import Settings
+from fpin_core.data.reading import corrected
 from fpin_core.data.schema import Schema
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.ledger.run_folder import settings_to_resume
+from fpin_core.ledger.run_folder import READING, settings_to_resume
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ def trained_model(folder: Path, device: str = "auto") -> Trained:
         facts, round = ledger.facts(), ledger.last_round().round
         settings = settings_to_resume(folder, {"device": device})
         weights = read_model(ledger.model_file())
-    learner = Learner(settings, Schema.model_validate({**facts["schema"], "frozen": ""}))
+    schema = Schema.model_validate({**facts["schema"], "frozen": ""})
+    learner = Learner(settings, corrected(schema, folder / READING))
     learner.load(weights)
     return Trained(settings, learner, round, facts["simulated"])

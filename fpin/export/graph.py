@@ -16,7 +16,7 @@ from fpin.engines.trained import trained_model
 from fpin.export.inputs import Input, Raw
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
-from fpin_core.data.spelling import number_in, value_key
+from fpin_core.data.spelling import class_key, class_places
 
 OUTPUTS = {"prediction": "The likeliest class's name.", "probabilities": "One for each class."}
 _OURS = "fpin:/"  # before every name inside the graph, so that none is a heading too
@@ -85,15 +85,14 @@ def _open(graph: onnx.GraphProto, place: int, given: Input) -> dict[str, Any]:
 
 def _spellings(categories: Sequence[str]) -> dict[str, int]:
     """ONNX compares text exactly, so the usual other spellings of each category are listed."""
-    words: dict[str, int] = {}
-    for place, name in enumerate(categories):
-        forms = [name]
-        if (number := number_in(value_key(name))) is not None:
-            forms += [repr(number), repr(number).removesuffix(".0")]
-            forms += {1.0: ["yes", "true"], 0.0: ["no", "false"]}.get(number, [])
-        cases = (str, str.lower, str.upper, str.title, str.capitalize)
-        words |= {case(form): place for form in forms for case in cases}
-    return words | {name: place for place, name in enumerate(categories)}
+    forms = {"yes", "no", "true", "false", "1", "0", "1.0", "0.0"}
+    for name in categories:
+        forms |= {name, key := class_key(name), f"{key}.0"}
+    cases = (str, str.lower, str.upper, str.title, str.capitalize)
+    words = sorted({case(form) for form in forms for case in cases})
+    return {
+        word: at for word, at in zip(words, class_places(words, categories), strict=True) if at >= 0
+    }
 
 
 def _close(graph: onnx.GraphProto, classes: Sequence[str]) -> None:

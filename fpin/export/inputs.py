@@ -7,16 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fpin_core.data.encoding.hub import locate
+from fpin_core.data.layout import Inputs
 from fpin_core.data.schema import ENCODED, Column
 from fpin_core.learning.learner import Learner
 
 _UNITS = {
-    "number": "The number as it is in the table. A blank is NaN.",
+    "number": "The number, with 12% as 0.12. A blank is NaN.",
     "true/false": "1 for true or yes, and 0 for false or no. A blank is NaN.",
+    "time": "The time of day, as a share of one. A blank is NaN.",
     "date": "Days since 1970-01-01, with the time of day as a fraction. A blank is NaN.",
 }
 _PICTURE = "Height × width × channels. A picture file is from 0 to 255, resized by Pillow."
+_PREPARED = (
+    "Height × width × RGB, from 0 to 255, resized and cropped as the encoder's processor does."
+)
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,12 @@ class Raw(nn.Module):
         super().__init__()
         self.model, self.task, self.schema = learner.model, learner.task, learner.schema
         self.columns, self.inputs = self.schema.used, list[Input]()
+        self.layout = Inputs(self.columns, torch)
         if kind := next((each.kind for each in self.columns if each.kind in ENCODED), None):
             from fpin_core.data.encoding.encoder import Encoder
 
-            settings = learner.settings
-            folder = locate(settings.encoder, settings.encoder_revision)[0]
-            self.encoder = Encoder(settings.encoder, folder, kind, learner.device)
+            exact = learner.settings.changed({"encoder-precision": "float32"})
+            self.encoder = Encoder(exact, kind, learner.device)
             self.encoder_model = self.encoder.model  # so that its parameters are exported
         for column in self.columns:
             self.inputs += self._inputs_of(column)
@@ -73,40 +77,32 @@ class Raw(nn.Module):
             meaning = "One of the categories. Any other text counts as blank."
             return [Input(name, torch.zeros(2, dtype=torch.long), meaning, column.categories)]
         if column.kind == "picture":
-            return [Input(name, torch.zeros(2, *[settings.image_size] * 2, 3), _PICTURE)]
+            meaning = _PREPARED if self.encoder.processor else _PICTURE
+            return [Input(name, torch.zeros(2, *[settings.image_size] * 2, 3), meaning)]
         if column.kind != "text":
             return [Input(name, torch.zeros(2), _UNITS[column.kind])]
-        more = {"tokenizer": settings.encoder, "revision": settings.encoder_revision}
-        meaning = f"From the tokenizer, padded, and cut to {self.encoder.longest} tokens."
+        more = {
+            "tokenizer": settings.encoder,
+            "revision": settings.encoder_revision,
+            "prompt": self.encoder.prompt,
+        }
+        meaning = f"The prompt and the text as tokens, padded, and cut to {self.encoder.longest}."
         return [
             Input(f"{name} {part}", torch.ones(2, 7, dtype=torch.long), meaning, (), more, True)
             for part in ("input_ids", "attention_mask")
         ]
 
     def _laid_out(self, inputs: list[Tensor]) -> Tensor:
-        """As `Layout` does. All numbers take one step, which keeps a wide table's graph small."""
-        given, numbers, others = iter(inputs), {}, {}
-        for place, column in enumerate(self.columns):
-            values = next(given)
-            if column.kind == "category":
-                others[place] = (values[:, None] == torch.arange(column.width)).float()
-            elif column.kind == "text":
-                others[place] = self.encoder.of_tokens(values, next(given))
-            elif column.kind == "picture":
-                others[place] = self.encoder.of_pixels(values)
-            else:
-                numbers[place] = values
-        parts = list(others.values())
-        origins = [(place, n) for place in others for n in range(self.columns[place].width)]
-        if numbers:
-            values, own = torch.stack([*numbers.values()], 1), [self.columns[n] for n in numbers]
-            blank = ~values.isfinite()
-            unused = blank | torch.tensor([each.constant for each in own])
-            parts += [
-                torch.where(unused, torch.tensor([c.fill for c in own]), values),
-                blank.float(),
-            ]
-            origins += [(place, n) for n in (0, 1) for place in numbers]
-        order = sorted(range(len(origins)), key=origins.__getitem__)
-        kept = [at for at in order if origins[at][1] < self.columns[origins[at][0]].width]
-        return torch.cat(parts, 1).index_select(1, torch.tensor(kept))
+        given, values, vectors = iter(inputs), [], []
+        for column in self.columns:
+            values.append(own := next(given))
+            if column.kind in ENCODED:
+                is_text = column.kind == "text"
+                vectors.append(
+                    self.encoder.of_tokens(own, next(given))
+                    if is_text
+                    else self.encoder.of_pixels(own)
+                )
+                values[-1] = vectors[-1][:, 0]  # which no step reads
+        laid_out: Tensor = self.layout(torch.stack([each.float() for each in values], 1), vectors)
+        return laid_out

@@ -27,9 +27,10 @@ from fpin_core.base.plugins import code_of
 from fpin_core.base.progress import progress
 from fpin_core.base.saved_classes import let_go
 from fpin_core.config.settings import Settings
+from fpin_core.data.agreement import agree
 from fpin_core.data.outside import outside_store
 from fpin_core.data.readers.sheets import to_csv
-from fpin_core.data.sources import looking_once, open_store
+from fpin_core.data.sources import looking_once, open_as_it_is, open_store, pinned
 from fpin_core.data.store import Store
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.run_folder import SETTINGS, SUMMARY
@@ -68,7 +69,10 @@ class Study:
     def run(self, cases: Mapping[K, Mapping[str, Any]]) -> dict[K, list[Result]]:
         """Each case's results, one per seed."""
         wanted = {
-            key: [Settings.parse({**values, "seed": seed, "workers": 1}) for seed in self.seeds]
+            key: [
+                pinned(Settings.parse({**values, "seed": seed, "workers": 1}))
+                for seed in self.seeds
+            ]
             for key, values in cases.items()
         }
         with looking_once():
@@ -132,9 +136,12 @@ class Study:
 
 
 def _stores(settings: Settings) -> Iterator[Store]:
-    yield open_store(settings.dataset, settings, silos=settings.real_silos)
+    """All that a run will read, as its forked worker cannot."""
+    yield (dataset := open_store(settings.dataset, settings, silos=settings.real_silos))
     if settings.test_data:
-        yield open_store(settings.test_data, settings)
+        yield (test := open_as_it_is(settings.test_data, settings))
+        if test.held:
+            test.everything(agree([dataset.manifest], settings))
     if settings.outside_data:
         yield outside_store(settings)
 

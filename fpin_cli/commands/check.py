@@ -7,6 +7,7 @@ from fpin_cli.output import Row, print_rows, table
 from fpin_core.base.errors import FpinError, listed, printable
 from fpin_core.config.settings import Settings
 from fpin_core.data.overview import Overview
+from fpin_core.data.reading import Reading
 from fpin_core.data.schema import Column, Schema
 
 MOST_ROWS = 100  # of a table on the terminal
@@ -15,6 +16,10 @@ MOST_ROWS = 100  # of a table on the terminal
 def check(args: Namespace) -> None:
     overview = check_data(Settings.parse(given_values(args)))
     problems = overview.texts(stops=True)
+    if args.reading and overview.schema:
+        if args.reading.exists():
+            raise FpinError(f"{args.reading} exists. Choose another file for the reading.")
+        args.reading.write_text(Reading.of(overview.schema).to_toml(), "utf-8")
     if args.format == "json":
         print(json.dumps(_document(overview)))
     elif args.format == "csv":
@@ -100,5 +105,12 @@ def _use(column: Column) -> str:
         return listed(column.categories, 5)
     if column.kind in ("text", "picture"):
         return f"{column.width} numbers from the encoder"
-    unit = "days since 1970" if column.kind == "date" else "a number"
-    return unit + f"; a blank is {column.fill:.4g}, and marked" * column.marks_blanks
+    ways = {
+        "days since 1970": column.kind == "date",
+        "a number": column.kind != "date",
+        "on a log scale": column.knee,
+        "its weekday": column.has_weekday,
+        "its hour": column.has_hours,
+        "whether it is blank": column.marks_blanks,
+    }
+    return ", ".join(way for way, used in ways.items() if used)

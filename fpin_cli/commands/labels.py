@@ -52,7 +52,7 @@ def labels(args: Namespace) -> None:
     ]
     absent = [(sample, "", "", "", name) for sample, name in fixes.items()]  # they may come back
     top = samples.take(found.positions[: args.top])
-    page = contact_sheet(rows, previews(site.store, top, schema), found.noise_rate)
+    page = contact_sheet(rows, previews(top, schema), found.noise_rate)
     site.folder.mkdir(parents=True, exist_ok=True)
     # The mark tells a spreadsheet that the file is UTF-8.
     write_whole(site.folder / FILE_NAME, "\ufeff" + to_csv(Row._fields, [*rows, *absent]))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fpin.api import runs
 from fpin_cli.given import assignments, given_values
-from fpin_cli.output import table
+from fpin_cli.output import table, warn
 from fpin_core.base.errors import listed, printable
 from fpin_core.base.money import exact, show, to_millionths
 from fpin_core.data.overview import DataSummary
@@ -13,20 +13,27 @@ from fpin_core.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
 from fpin_core.ledger.scores import TITLES
 from server_app.report.alternatives import read_alternatives
 from server_app.report.run_report import write_report
-from server_app.report.summary import summary_of
+from server_app.report.summary import NO_BETTER, summary_of
 
 MOST_INPUTS = 40
 MOST_ROWS, MOST_ABSENT = 100, 20
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int:
     runs.run(out=args.out, link=args.link, on_data=print_data, **given_values(args))
-    print(closing_table(args.out))
+    return _close(args.out)
 
 
-def resume(args: Namespace) -> None:
+def resume(args: Namespace) -> int:
     runs.Run(args.folder).resume(link=args.link, on_data=print_data, **assignments(args.set))
-    print(closing_table(args.folder))
+    return _close(args.folder)
+
+
+def _close(out: Path) -> int:
+    print(closing_table(out))
+    if useless := summary_of(out).beats_guessing is False:
+        warn(NO_BETTER)
+    return int(useless)
 
 
 def report(args: Namespace) -> None:

@@ -28,6 +28,8 @@ def compare(args: Namespace) -> None:
     scores = zip(OTHERS.values(), other_metrics(guessing), strict=False)
     others = ", ".join(f"{name} {value}" for name, value in scores)
     print(f"\nAlways guessing the commonest class: accuracy {accuracy}%, {others}.")
+    if useless := sum(each.beats_guessing is False for each in every):
+        print(f"Notice: {useless} of {len(every)} runs gave a model no better than guessing.")
     for notice in dict.fromkeys(n for each in every if each.data for n in each.data.notices):
         print(printable(f"Notice: {notice}"))
     print(

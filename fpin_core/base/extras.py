@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from fpin_core.base.errors import FpinError
 
 EXTRAS = {
-    "encoders": ("A pretrained encoder", ("transformers", "huggingface_hub")),
+    "encoders": ("A pretrained encoder", ("sentence_transformers",)),
     "export": ("Export to ONNX", ("onnx", "onnxscript")),
     "frames": ("A data frame", ("pandas", "pyarrow")),
     "plots": ("A plot", ("matplotlib",)),

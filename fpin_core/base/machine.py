@@ -2,9 +2,11 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from fpin_core.base.errors import FpinError
 
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
 
 NVIDIA_DRIVER = Path("/dev/nvidiactl")
 NO_GPU = "torch cannot use this machine's GPU"
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def cores() -> int:
@@ -78,3 +83,9 @@ def _make_cuda_repeat() -> None:
     torch.use_deterministic_algorithms(True, warn_only=True)  # a user's model may have no such way
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """For work in NumPy or polars, which lets other threads run."""
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(work, items))

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fpin_core.base.money import LARGEST_BID, UNIT
 
-IMAGE_SIZE, ENCODER_IMAGE_SIZE = 32, 168  # docs/encoders.md has the measurements
+IMAGE_SIZE = 32
 
 Count = Annotated[int, Field(ge=1, le=10**7)]
 CountOrOpen = Annotated[int, Field(ge=0, le=10**7)]  # 0 leaves it to the run
@@ -76,10 +76,14 @@ class DataSettings(_Group):
     test_data: str = ""
     validation_samples: Whole = 0
     classes: str = ""
-    image_size: Annotated[int, Field(ge=4, le=1024)] = IMAGE_SIZE
+    image_size: Annotated[int, Field(ge=0, le=1024)] = IMAGE_SIZE
     label_column: str = "label"
     true_label_column: str = ""
     client_column: str = ""
+    group_column: str = ""
+    time_column: str = ""
+    feature_columns: str = ""
+    trust_columns: str = ""
     ignore_columns: str = ""
     number_columns: str = ""
     category_columns: str = ""
@@ -88,8 +92,12 @@ class DataSettings(_Group):
     bad_files: Literal["stop", "skip"] = "stop"
     encoder: str = ""
     encoder_revision: str = ""
+    encoder_digest: str = ""
+    encoder_prompt: str = ""
     encoder_precision: Literal["auto", "float32", "bfloat16"] = "auto"
     outside_data: str = ""
+    reading: str = ""
+    data_version: Annotated[int, Field(ge=1, le=2)] = 2
 
 
 class TrainingSettings(_Group):

@@ -13,7 +13,6 @@ from fpin_core.base.errors import FpinError, look_up, unknown
 from fpin_core.base.money import LARGEST_BUDGET
 from fpin_core.base.stored_names import module_now
 from fpin_core.config.groups import (
-    ENCODER_IMAGE_SIZE,
     IMAGE_SIZE,
     DataSettings,
     MarketSettings,
@@ -26,7 +25,7 @@ from mechanism.pricing import PRICING_RULES
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10")
 A_FOLDER = "folder:"  # before an encoder's name, if the operator has it in one
 
-_PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key")
+_PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key", "reading")
 DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed", "device"}
 USUAL_CLIENTS, USUAL_WINNERS = 40, 8  # the paper's
@@ -36,7 +35,15 @@ _NOISE_RATES = {"noise_mean", "noise_std", "noise_min"}
 READING = (
     *("classes", "image_size", "label_column", "client_column", "ignore_columns", "bad_files"),
     *("number_columns", "category_columns", "text_columns", "picture_column"),
-    *("encoder", "encoder_revision", "encoder_precision", "task"),
+    *(
+        "encoder",
+        "encoder_revision",
+        "encoder_precision",
+        "task",
+        "encoder_digest",
+        "encoder_prompt",
+    ),
+    *("group_column", "time_column", "feature_columns", "trust_columns", "reading", "data_version"),
 )
 _TRAINING = (
     *("model", "local_epochs", "batch_size", "learning_rate", "lr_decay", "momentum", "precision"),
@@ -56,13 +63,13 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
     @model_validator(mode="before")
     @classmethod
     def _choose_image_size(cls, values: Any) -> Any:
-        """0 leaves it to us. Flower's run config must give every key a value."""
+        """0 leaves it to us, or to an encoder. Flower's run config must give every key a value."""
         if not isinstance(values, Mapping):
             return values
         key = "image_size" if "image_size" in values else "image-size"
         if str(values.get(key, 0)) != "0":
             return values
-        return {**values, key: ENCODER_IMAGE_SIZE if values.get("encoder") else IMAGE_SIZE}
+        return {**values, key: 0 if values.get("encoder") else IMAGE_SIZE}
 
     @field_validator("*", mode="before")
     @classmethod
@@ -94,6 +101,8 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
                 raise FpinError(f"{low} ({small}) exceeds {high} ({large}).".replace("_", "-"))
         if self.winners > self.clients_to_deal and not self.real_silos:
             raise FpinError(f"winners ({self.winners}) exceeds clients ({self.clients_to_deal}).")
+        if 0 < self.image_size < 4:
+            raise FpinError("image-size must be 4 or more, or 0 for the usual one.")
         if LARGEST_BUDGET < self.budget < math.inf:
             raise FpinError(f"budget can be at most {LARGEST_BUDGET:g}, or inf for none.")
         if self.text_columns and not self.encoder:
@@ -128,8 +137,10 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> Self:
-        """As a run recorded them. Before version 0.2, an empty `noise` spoiled any data."""
-        settings = cls.parse(values)
+        """As a run recorded them. Before version 0.2, an empty `noise` spoiled any data,
+        and data was split and encoded in the way of `data-version` 1.
+        """
+        settings = cls.parse({"data-version": 1, **values})
         module, colon, name = settings.policy.partition(":")
         noise = settings.noise or ("none" if settings._has_real_noise else "symmetric")
         policy = f"{module_now(module)}:{name}" if colon else module
@@ -224,7 +235,7 @@ def paths_in(values: Mapping[str, Any]) -> dict[str, Path]:
     return {
         key: Path(value).expanduser()
         for key, value in values.items()
-        if isinstance(value, str) and value
+        if isinstance(value, str) and value and not value.startswith("{")
         if (name := canonical(key).replace("-", "_")) in _PATHS
         or (name in DATA_SETS and value.lower() not in BUILT_IN_DATA)
     }

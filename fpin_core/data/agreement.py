@@ -2,71 +2,73 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fpin_core.base.errors import FpinError, listed
+from fpin_core.config.groups import DataSettings
+from fpin_core.config.settings import names_in
+from fpin_core.data.layout import parts_of
+from fpin_core.data.reading import Entry, Reading, agreed_format, same_kind
 from fpin_core.data.schema import (
     ENCODED,
+    FEATURES,
     FEW,
+    LARGEST_VALUE,
     MOST_CATEGORIES,
-    NUMERIC,
     Column,
     ColumnSummary,
-    Kind,
     Manifest,
     Schema,
-    class_places,
     feature_order,
 )
 from fpin_core.data.spelling import (
+    answer_key,
+    class_places,
     fold,
     heading,
+    keys_of,
     missing_labels,
-    number_in,
     ordered_classes,
-    value_key,
+    told_by_case,
+    united,
 )
 from mechanism.arrays import Floats
 
 UNEVEN = 0.6  # of all samples, in the commonest class. Past it, guessing that class looks good
 FAR = 10  # times the spread
+SKEWED = 4  # the root mean square over the geometric mean. An exponential distribution has 2.5
+_FIXED_SCALING = {"weekday": (1 / 7, math.sqrt(6) / 7)}
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
 
 
 def agree(
-    manifests: Sequence[Manifest], classes: Sequence[str] = (), own: Manifest | None = None
+    manifests: Sequence[Manifest], settings: DataSettings | None = None, own: Manifest | None = None
 ) -> Schema:
     """The schema of the commonest kind of data. The server's `own` test data comes first."""
     common = _form(own) if own else Counter(map(_form, manifests)).most_common(1)[0][0]
     alike = [manifest for manifest in manifests if _form(manifest) == common]
     leading = [own] if own else alike
-    names = tuple(classes) or _classes(leading)
-    if len(set(map(fold, names))) < len(names):
+    given = Reading.given(settings) if settings else Reading()
+    names = (
+        tuple(names_in(settings.classes) if settings else ()) or given.classes or _classes(leading)
+    )
+    apart = told_by_case(names)
+    if len({name if name in apart else fold(name) for name in names}) < len(names):
         raise FpinError(f"classes names a class twice: {', '.join(names)}.")
     if len(names) < 2:
         raise FpinError(
             f"A model needs two classes or more, but there is only {list(names)}. "
             f"If one is called NA, or no node has {FEW} rows of it, list them all in classes."
         )
-    layout = _table(alike or leading, own) if leading[0].columns else _arrays(leading)
+    layout = _table(alike or leading, own, given) if leading[0].columns else _arrays(leading)
     if any(column.kind in ENCODED for column in layout.get("columns", ())):
         layout["scale"] = [
             scale / _head_gain(len(names), *layout["shape"]) for scale in layout["scale"]
         ]
     return Schema(classes=names, uneven=_uneven(alike or leading, names), **layout)
-
-
-def agreed_kind(kinds: Iterable[Kind]) -> Kind:
-    """What most holders make of a column. A tie goes to the kind that can hold the other."""
-    votes = Counter(kinds)
-    if votes["number"]:
-        votes["number"] += votes.pop("true/false", 0)
-    order = ("identifier", "second label", "date", "category")
-    rank = {kind: len(order) - place for place, kind in enumerate(order)}
-    return max(votes, key=lambda kind: (kind != "empty", votes[kind], rank.get(kind, 0)))
 
 
 def _head_gain(classes: int, inputs: int) -> float:
@@ -85,8 +87,11 @@ def _form(manifest: Manifest) -> object:
 
 
 def _classes(manifests: Sequence[Manifest]) -> tuple[str, ...]:
+    """A full stop makes no other class, as one file of a pair often has it."""
     names = {name for manifest in manifests for name in manifest.classes}
-    return ordered_classes(names - missing_labels(names) if manifests[0].columns else names)
+    names -= {name for name in names if name.endswith(".") and name[:-1] in names}
+    apart = {name for manifest in manifests for name in told_by_case(manifest.classes)}
+    return ordered_classes(names - missing_labels(names) if manifests[0].columns else names, apart)
 
 
 def _uneven(manifests: Sequence[Manifest], classes: Sequence[str]) -> bool:
@@ -120,23 +125,27 @@ def _arrays(manifests: Sequence[Manifest]) -> dict[str, Any]:
     }
 
 
-def _table(manifests: Sequence[Manifest], own: Manifest | None) -> dict[str, Any]:
+def _table(manifests: Sequence[Manifest], own: Manifest | None, given: Reading) -> dict[str, Any]:
     """A column is used if most nodes have it, and the server's test data does."""
-    holders: dict[str, list[tuple[ColumnSummary, int]]] = defaultdict(list)
-    for manifest in manifests:
-        for key, summary in {heading(each.name): each for each in manifest.columns}.items():
-            holders[key].append((summary, manifest.samples))
-    ours = {heading(each.name): each for each in own.columns} if own else {}
-    columns, features, means, scales = [], [], [], []
-    names = set(manifests[0].features)  # a task's own names are kept as they are
-    for key in ours or holders:
-        if 2 * len(holders[key]) <= len(manifests):
-            continue
-        column, mean, scale = _column(holders[key], ours.get(key))
-        columns.append(column)
-        features += _feature_names(column, column.name if column.name in names else key)
-        means += mean
-        scales += scale
+    every = [*filter(None, [own]), *manifests]
+    names, places = united(([each.name for each in m.columns] for m in every), heading)
+    holders: dict[int, list[tuple[ColumnSummary, int]]] = defaultdict(list)
+    for manifest, own_places in zip(manifests, places[bool(own) :], strict=True):
+        for place, summary in zip(own_places, manifest.columns, strict=True):
+            holders[place].append((summary, manifest.samples))
+    columns, features, means, scales = [], list[str](), list[float](), list[float]()
+    keys = names if manifests[0].features else keys_of(names)  # a task's own names are kept
+    for place, entry in enumerate(given.entries_for(names)[: len(own.columns) if own else None]):
+        if 2 * len(holders[place]) > len(manifests):
+            column, mean, scale = _column(
+                holders[place], own.columns[place] if own else None, entry
+            )
+            parts = parts_of(column) if mean or column.categories else []
+            fixed = [_FIXED_SCALING.get(step, (0.0, 1.0)) for _, step, _ in parts[len(mean) :]]
+            columns.append(column.model_copy(update={"width": len(parts)}))
+            features += [keys[place] + ending for ending, *_ in parts]
+            means += mean + [centre for centre, _ in fixed]
+            scales += scale + [spread for _, spread in fixed]
     if not features:
         reasons = [f"{column.name} ({column.kind})" for column in columns] or ["none is shared"]
         raise FpinError(
@@ -153,50 +162,65 @@ def _table(manifests: Sequence[Manifest], own: Manifest | None) -> dict[str, Any
     }
 
 
-def _feature_names(column: Column, key: str) -> list[str]:
-    if column.kind == "category":
-        return [f"{key} = {name}" for name in column.categories]
-    if column.kind in ENCODED:
-        return [f"{key} {number}" for number in range(column.width)]
-    return [key, f"{key} is blank"][: column.width]
-
-
 def _column(
-    holders: Sequence[tuple[ColumnSummary, int]], own: ColumnSummary | None
+    holders: Sequence[tuple[ColumnSummary, int]], own: ColumnSummary | None, given: Entry | None
 ) -> tuple[Column, list[float], list[float]]:
-    """With the mean and the scale of each of its inputs."""
+    """With the mean and the scale of its first inputs. The others need no data for theirs."""
     summaries = [summary for summary, _ in holders]
-    kind, name = agreed_kind(each.kind for each in summaries), (own or summaries[0]).name
-    if kind == "category":
-        names = _categories(summaries)
-        column = Column(name=name, kind=kind, width=len(names), categories=names)
-        return column, [0.0] * len(names), [1.0] * len(names)
-    known = [each for each in summaries if each.mean and agreed_kind([each.kind, kind]) == kind]
-    if kind not in (*NUMERIC, *ENCODED) or not known:
-        return Column(name=name, kind="empty" if kind in (*NUMERIC, *ENCODED) else kind), [], []
+    format = agreed_format(summaries, (own or summaries[0]).name)
+    if format.kind == "unread" and own:
+        format = agreed_format([own, *summaries], own.name)
+    column = Column(**(own.spelling if own else {}) | format.model_dump(exclude_defaults=True))
+    if (kind := column.kind) == "category":
+        names = given.categories if given and given.categories else _categories(summaries)
+        return column.model_copy(update={"categories": names}), [], []
+    known = [each for each in summaries if each.mean and same_kind(each.kind, kind)]
+    if not (known := known or [each for each in [own] if each and each.mean and each.kind == kind]):
+        return column.model_copy(update={"kind": "empty" if kind in FEATURES else kind}), [], []
     width = Counter(len(each.mean) for each in known).most_common(1)[0][0]
     known = [each for each in known if len(each.mean) == width]
+    hours = any(each.has_hours for each in known)
     if own and len(own.mean) == width and _typical(own, known):
         known = [own]
     mean, spread = _pooled([(each.filled, each.mean, each.variance) for each in known])
     if kind in ENCODED:
-        return Column(name=name, kind=kind, width=width), mean.tolist(), _encoded_scale(spread)
-    marks = sum(_blanks(*holder) for holder in holders) >= FEW
-    column = Column(
-        name=name,
-        kind=kind,
-        width=1 + marks,
-        fill=mean[0],
-        constant=not spread[0],
-        marks_blanks=marks,
+        return column.model_copy(update={"width": width}), mean.tolist(), _encoded_scale(spread)
+    knee, centre, scale, reach = _scaling(known, float(mean[0]), float(spread[0]))
+    blanks = sum(max(rows - each.filled, 0) for each, rows in holders)
+    found = {
+        "fill": centre,
+        "knee": knee,
+        "limits": (centre - reach, centre + reach) if scale else column.limits,
+        "constant": not scale,
+        "marks_blanks": blanks >= FEW or not all(same_kind(each.kind, kind) for each in summaries),
+        "has_weekday": kind == "date" and bool(scale),
+        "has_hours": hours,
+    }
+    return column.model_copy(update=found), [centre], [scale or 1.0]
+
+
+def _scaling(
+    known: Sequence[ColumnSummary], mean: float, spread: float
+) -> tuple[float, float, float, float]:
+    """The knee, if the amounts are skewed; then their centre, their scale and how far they reach.
+
+    Past the knee, asinh is a logarithm. Where most values are 0, the others lie many scales out.
+    """
+    counts, negative, logs, variances = np.array([each.sizes for each in known]).T
+    if not (share := min(counts.sum() / max(sum(each.filled for each in known), 1), 1)):
+        return 0.0, mean, spread, LARGEST_VALUE
+    [log], [deviation] = _pooled(
+        [(int(n), [m], [v]) for n, m, v in zip(counts, logs, np.abs(variances), strict=True)]
     )
-    return column, [mean[0], 0.0][: 1 + marks], [spread[0] or 1.0, 1.0][: 1 + marks]
-
-
-def _blanks(summary: ColumnSummary, rows: int) -> int:
-    """In a column of numbers, a holder's words are blanks too."""
-    words = [n for name, n in summary.categories.items() if number_in(value_key(name)) is None]
-    return max(rows - summary.filled, 0) + sum(words)
+    knee = 0.0
+    if (
+        math.log(math.hypot(mean, spread) / math.sqrt(share) + 1e-300) > math.log(SKEWED) + log
+        and deviation
+    ):
+        knee, typical = math.exp(max(log - 2 * deviation, -60)), 2 * deviation + math.log(2)
+        mean = share * typical * (1 - 2 * np.average(negative, weights=counts))
+        spread = math.sqrt(share * (typical**2 + deviation**2) - mean**2)
+    return knee, float(mean), spread, min(FAR * spread / math.sqrt(share), LARGEST_VALUE)
 
 
 def _typical(own: ColumnSummary, nodes: Sequence[ColumnSummary]) -> bool:
@@ -210,14 +234,12 @@ def _typical(own: ColumnSummary, nodes: Sequence[ColumnSummary]) -> bool:
 
 def _categories(summaries: Sequence[ColumnSummary]) -> tuple[str, ...]:
     """Those that most holders name come first, so that one node cannot crowd the rest out."""
-    names: dict[str, str] = {}
-    votes: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
-    for summary in summaries:
-        for key, (name, count) in {value_key(c[0]): c for c in summary.categories.items()}.items():
-            names.setdefault(key, name)
-            votes[key] += 1, count
-    commonest = sorted(names, key=lambda key: (*-votes[key], key))[:MOST_CATEGORIES]
-    return tuple(names[key] for key in sorted(commonest))
+    names, places = united((list(each.categories) for each in summaries), answer_key)
+    votes = np.zeros((len(names), 2))
+    for summary, own in zip(summaries, places, strict=True):
+        votes[own] += np.reshape([(1, count) for count in summary.categories.values()], (-1, 2))
+    commonest = sorted(range(len(names)), key=lambda n: (*-votes[n], names[n]))[:MOST_CATEGORIES]
+    return tuple(sorted((names[n] for n in commonest), key=lambda name: (fold(name), name)))
 
 
 def _encoded_scale(spread: Floats) -> list[float]:

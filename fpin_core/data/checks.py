@@ -1,31 +1,27 @@
 """What can be wrong with data that reads well enough: its classes, its columns and its test set."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import accumulate
 
 import numpy as np
 
 from fpin_core.base.errors import listed
 from fpin_core.base.seeds import generator
 from fpin_core.config.settings import Settings, names_in
+from fpin_core.data.evidence import summaries_of
 from fpin_core.data.findings import Finding, problem
-from fpin_core.data.layout import other_kind, same_kind
 from fpin_core.data.readers.rows import suggestion
-from fpin_core.data.schema import FEW, NUMERIC, Manifest, Schema, class_places
-from fpin_core.data.spelling import BLANK_NUMBERS, fold, heading
+from fpin_core.data.reading import same_kind
+from fpin_core.data.schema import FEW, Manifest, Schema
+from fpin_core.data.spelling import BLANK_NUMBERS, class_places, fold, heading, matched
 from fpin_core.data.store import Samples
 
 SMALLEST_FOR_AN_ENCODER = 64  # pixels
-OTHER_UNITS = 30  # times as large at one site as at another
 _CHUNK_VALUES = 2**21
 _LEFT_OUT = {
-    "identifier": "they only tell rows apart. To use one, list it in number-columns or "
-    "category-columns",
+    "identifier": "they only tell rows apart. To use one, list it in trust-columns",
     "free text": "their values hardly recur. To use one, set encoder and list it in text-columns",
-    "second label": "they repeat the label. To use one, list it in category-columns",
+    "second label": "they repeat the label. To use one, list it in trust-columns",
     "empty": f"they hold no values, or fewer than {FEW} at each node",
     "category": f"no value of theirs is in {FEW} rows of one site",
 }
@@ -77,6 +73,23 @@ def class_sizes(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator
         )
 
 
+def untrained_classes(
+    manifests: Sequence[Manifest], schema: Schema, tested: Sequence[int], settings: Settings
+) -> Iterator[Finding]:
+    """A notice only, if the user lists the classes or a node may hold one too rare to name."""
+    trained, unnamed = np.zeros(len(schema.classes) + 1), 0
+    for each in manifests:
+        np.add.at(trained, class_places(each.classes, schema.classes), each.counts(False)[0])
+        unnamed += each.samples - sum(each.kept) - sum(each.held_out)
+    counts = zip(schema.classes, trained, tested, strict=False)
+    if untrained := [repr(name) for name, train, test in counts if not train and test >= FEW]:
+        yield Finding(
+            f"The test samples have the class {listed(untrained)}, which no training sample has. "
+            "Spell the classes alike or, if it is really so, list them all in classes.",
+            not (settings.classes or unnamed),
+        )
+
+
 def thin_validation(schema: Schema, splits: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
     """Beside a dominant class, a few samples of a rare one decide every client's appraisal."""
     fewest = 10 if schema.uneven else 1
@@ -112,6 +125,11 @@ def columns_left_out(schema: Schema) -> Iterator[Finding]:
     for kind, reason in _LEFT_OUT.items():
         if names := [each.name for each in schema.columns if each.kind == kind and not each.width]:
             yield Finding(f"These columns are left out, as {reason}: {listed(names, 20)}.")
+    if unread := [each.name for each in schema.columns if each.kind == "unread"]:
+        yield problem(
+            f"No file shows how to read the numbers or dates in {listed(unread)}. "
+            "Give the decimal or the order in a reading, or list it in ignore-columns."
+        )
     constant = [column.name for column in schema.used if column.constant and column.width == 1]
     if len(constant) == len(schema.used) > 0:
         yield problem("Every feature is the same in every row, so there is nothing to learn.")
@@ -121,66 +139,43 @@ def columns_left_out(schema: Schema) -> Iterator[Finding]:
 
 def misnamed_columns(manifests: Sequence[Manifest], settings: Settings) -> Iterator[Finding]:
     """A slip in ignore-columns would let in the very column that was to stay out."""
-    present = {heading(c.name): c.name for manifest in manifests for c in manifest.columns}
-    keys = ("ignore-columns", "number-columns", "category-columns")
-    named = {name: key for key in keys for name in names_in(settings.model_dump()[key])}
-    roles = {heading(settings.label_column), heading(settings.client_column)}
-    others = [name for key, name in present.items() if key not in map(heading, named)]
-    if settings.task:
-        return  # the columns were read elsewhere, and only the features are known
-    for name, key in named.items():
-        if present and heading(name) not in {*present, *roles, heading(settings.true_label_column)}:
-            hint = suggestion(name, others)
-            yield Finding(f"{key} names {name!r}, but no table has that column.{hint}", bool(hint))
-
-
-def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterator[Finding]:
-    """Why a node will fail or fit badly. None of it stops a run, or any one node could."""
-    shared = {heading(column.name) for column in schema.columns}
-    for holder, manifest in holders.items():
-        held = {heading(each.name): each for each in manifest.columns}
-        if not schema.used and manifest.shape != schema.shape:
-            yield Finding(f"{holder} cannot train: its samples are not of shape {schema.shape}.")
-        if lacking := [each.name for each in schema.used if heading(each.name) not in held]:
-            yield Finding(f"{holder} cannot train: it lacks the column {listed(lacking)}.")
-        extra = [each.name for key, each in held.items() if key not in shared]
-        if extra and schema.columns:
-            yield Finding(f"{holder}: left out, as other holders lack it: {listed(extra)}.")
-        for column in schema.used:
-            if (own := held.get(heading(column.name))) and not same_kind(own.kind, column.kind):
-                yield Finding(
-                    f"{other_kind(holder, own.kind, column)} What does not fit counts as blank, "
-                    "and if that is most of the column, it cannot train."
-                )
-    sizes: dict[str, dict[str, float]] = defaultdict(dict)
-    for holder, manifest in holders.items():
-        for each in manifest.columns:
-            if each.kind in NUMERIC and each.mean:
-                sizes[heading(each.name)][holder] = math.sqrt(each.mean[0] ** 2 + each.variance[0])
-    for column in schema.used:
-        yield from _other_units(column.name, sizes[heading(column.name)])
-
-
-def units_of_sites(sites: Mapping[str, Samples], schema: Schema) -> Iterator[Finding]:
-    """What `unlike_the_others` would say of a simulation's sites, from some of their rows."""
-    some = {
-        name: each.read(slice(None, None, len(each) // 200 + 1)) for name, each in sites.items()
+    present = [*{each.name: None for manifest in manifests for each in manifest.columns}]
+    roles = [settings.label_column, settings.client_column, settings.true_label_column]
+    lists = ("ignore-columns", "number-columns", "category-columns", "trust-columns")
+    named = {name: key for key in lists for name in names_in(settings.model_dump()[key])}
+    named |= {
+        name: key for key in ("group-column", "time-column") if (name := settings.model_dump()[key])
     }
-    sizes = {name: np.sqrt(np.square(rows, dtype=float).mean(0)) for name, rows in some.items()}
-    starts = accumulate((column.width for column in schema.used), initial=0)
-    for column, start in zip(schema.used, starts, strict=False):
-        if column.kind in NUMERIC:
-            yield from _other_units(
-                column.name, {name: each[start] for name, each in sizes.items()}
+    others = [name for name in present if matched([name], [*named], heading) == [-1]]
+    for name, key in named.items() if not settings.task else ():  # only its features are known
+        if heading(name) not in map(heading, [*present, *roles]) and (present or key not in lists):
+            hint = suggestion(name, others)
+            yield Finding(
+                f"{key} names {name!r}, but no table has that column.{hint}",
+                bool(hint) or key not in lists,
             )
 
 
-def _other_units(name: str, sizes: Mapping[str, float]) -> Iterator[Finding]:
-    sizes = {holder: size for holder, size in sizes.items() if size}
-    if sizes and max(sizes.values()) > OTHER_UNITS * min(sizes.values()):
-        low, high = (pick(sizes, key=sizes.__getitem__) for pick in (min, max))
-        times = sizes[high] / sizes[low]
-        yield Finding(f"{name} is {times:,.0f} times as large at {high} as at {low}: other units?")
+def unlike_the_others(holders: Mapping[str, Manifest], schema: Schema) -> Iterator[Finding]:
+    """Why a node will fail or fit badly. It sits out, and the others go on."""
+    for holder, manifest in holders.items():
+        held = summaries_of(manifest, schema)
+        if not schema.used and manifest.shape != schema.shape:
+            yield Finding(f"{holder} cannot train: its samples are not of shape {schema.shape}.")
+        if lacking := [each.name for each in schema.used if each.name not in held]:
+            yield Finding(f"{holder} cannot train: it lacks the column {listed(lacking)}.")
+        extra = [each.name for each in manifest.columns if each not in held.values()]
+        if extra and schema.columns:
+            yield Finding(f"{holder}: left out, as other holders lack it: {listed(extra)}.")
+        for column in schema.used:
+            own = held.get(column.name)
+            if own and own.kind != "unread" and not same_kind(own.kind, column.kind):
+                yield Finding(
+                    f"{holder} holds {column.name} as {own.kind}, but the others hold it as "
+                    f"{column.kind}. "
+                    "What does not fit counts as blank, and if that is most of the column, it "
+                    "cannot train."
+                )
 
 
 def pictures(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fpin_core.data.findings import Finding
-from fpin_core.data.schema import Kind
+from fpin_core.data.schema import Format, Kind
 from mechanism.arrays import Indices
 
 
@@ -62,6 +62,11 @@ class StoredColumn:
     name: str
     kind: Kind
     levels: Any = None
+    spelling: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def format(self) -> Format:
+        return Format(name=self.name, kind=self.kind, **self.spelling)
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ class Data:
     samples are `held_out` for testing, their `ids`, the `clients` that hold them, the names
     of a table's `features`, and the `true_labels` for a simulation to score `labels` against.
 
-    fpin's own readers add how each feature is held, by its name, and their `findings`.
+    fpin's own readers add how each feature is held, by its name, their `findings`, and for
+    the split the `groups` and the `times` of the rows.
     """
 
     inputs: Any
@@ -85,6 +91,8 @@ class Data:
     true_labels: Sequence[Any] | np.ndarray | Coded | None = None
     columns: Mapping[str, StoredColumn] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @property
     def is_table(self) -> bool:

@@ -11,11 +11,15 @@ NOT_CLASSES = "looks like a measurement, not a class"  # a node tells the server
 
 
 class Finding(NamedTuple):
-    """A notice, or a problem that `stops` a run. `measured` says that the labels are no classes."""
+    """A notice, or a problem that `stops` a run. `measured` says that the labels are no classes.
+
+    An `unsettled` problem is a spelling that the file leaves open, and the run may settle.
+    """
 
     text: str
     stops: bool = False
     measured: bool = False
+    unsettled: bool = False
 
 
 class Problems(FpinError):

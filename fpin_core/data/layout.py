@@ -1,24 +1,95 @@
-"""From one holder's columns to the model's inputs, as the federation has agreed on them."""
+"""From a row's values to the model's inputs. Training, `predict` and the export all use this."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fpin_core.data.data import StoredColumn
 from fpin_core.data.findings import Finding, problem, refuse_problems
+from fpin_core.data.reading import same_kind
 from fpin_core.data.schema import ENCODED, NUMERIC, Column, Schema
-from fpin_core.data.spelling import heading, number_in, value_key
+from fpin_core.data.spelling import class_places, column_places
 
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+WAVES = (1, 2, 3, 4)  # in a day, each as a sine and a cosine. Together they tell hours apart
 _SAMPLE = 10_000  # rows, which show how well a column fits
 
-Convert = Callable[[np.ndarray], np.ndarray]
+
+def parts_of(column: Column) -> list[tuple[str, str, tuple[float, ...]]]:
+    """For each of its inputs: the ending of its name, the step that makes it, and its numbers."""
+    if column.kind in ENCODED:
+        return [(f" {number}", "vector", ()) for number in range(column.width)]
+    if column.kind not in NUMERIC:
+        return [(f" = {name}", "is", (place,)) for place, name in enumerate(column.categories)]
+    limits = (column.fill, column.fill) if column.constant else column.limits
+    waves = [
+        (f" {name} {n}", "wave", (2 * math.pi * n, phase))
+        for n in WAVES
+        for name, phase in (("sine", 0), ("cosine", math.pi / 2))
+    ]
+    return [
+        ("", "number", (column.knee or 1, bool(column.knee), *limits, column.fill)),
+        *[(" is blank", "blank", ())] * column.marks_blanks,
+        *[(f" = {name}", "weekday", (n,)) for n, name in enumerate(WEEKDAYS)] * column.has_weekday,
+        *waves * column.has_hours,
+    ]
+
+
+class Inputs:
+    """`arrays` is numpy or torch. Each step takes all of its columns at once."""
+
+    def __init__(self, columns: Sequence[Column], arrays: Any = np) -> None:
+        steps, inputs = defaultdict(list), defaultdict(list)
+        parts = [
+            (place, *part) for place, column in enumerate(columns) for part in parts_of(column)
+        ]
+        for position, (place, _, step, numbers) in enumerate(parts):
+            steps[step].append((place, *numbers))
+            inputs[step].append(position)
+        made = [
+            position
+            for step in sorted(inputs, key=lambda step: step == "vector")
+            for position in inputs[step]
+        ]
+        self._arrays, self._order = arrays, arrays.asarray(np.argsort(made))
+        self._bends = any(column.knee for column in columns)
+        self._steps = {
+            step: (
+                arrays.asarray([row[0] for row in rows]),
+                [*map(arrays.asarray, np.array(rows, np.float32).T[1:].copy())],
+            )
+            for step, rows in steps.items()
+            if step != "vector"
+        }
+
+    def __call__(self, values: Any, vectors: Sequence[Any]) -> Any:
+        """`values` has a number or a category's index for each column, and NaN for a blank."""
+        xp, blocks = self._arrays, []
+        for step, (places, numbers) in self._steps.items():
+            x = values[:, places]
+            if step == "number":
+                knee, is_skewed, low, high, fill = numbers
+                bent = xp.where(is_skewed > 0, xp.asinh(x / knee), x) if self._bends else x
+                block = xp.where(xp.isfinite(x), xp.minimum(xp.maximum(bent, low), high), fill)
+            elif step == "wave":
+                wave = xp.sin((x - xp.floor(x)) * numbers[0] + numbers[1])
+                block = xp.where(xp.isfinite(x), wave, 0)
+            elif step == "weekday":  # 1970 began on a Thursday
+                days = xp.floor(x) + 3
+                block = days - 7 * xp.floor(days / 7) == numbers[0]
+            else:
+                block = ~xp.isfinite(x) if step == "blank" else x == numbers[0]
+            blocks.append(block * xp.ones(1, dtype=xp.float32))
+        return xp.concat([*blocks, *vectors], 1)[:, self._order]
 
 
 class Layout:
-    """Called with some stored rows. `vectors` has an encoded column's, by the column's place.
+    """Called with some of one holder's stored rows. `vectors` has an encoded column's, by place.
 
-    `findings` says where many values are in none of a column's categories. Unless it is `strict`,
-    values that cannot be read count as blank, however many they are.
+    `findings` says where many values are in none of a column's categories.
     """
 
     def __init__(
@@ -28,103 +99,62 @@ class Layout:
         vectors: Mapping[int, np.ndarray],
         schema: Schema,
         source: str,
-        strict: bool = True,
     ) -> None:
-        places = {heading(each.name): place for place, each in enumerate(held)}
-        self._width, start, problems = schema.shape[0], 0, []
+        self.held, self._columns, self._inputs = held, schema.used, Inputs(schema.used)
+        self._places = column_places([c.name for c in self._columns], [each.name for each in held])
+        self._categories, self._vectors = dict[int, np.ndarray](), dict[int, np.ndarray]()
         self.findings: list[Finding] = []
-        self._others: list[tuple[int, int, Column, Convert]] = []
-        plain: list[tuple[int, int, float]] = []  # most columns, which are copied in one step
-        for column in schema.used:
-            if (place := places.get(heading(column.name))) is None:
-                problems.append(f"{source} lacks the column {column.name!r}, which the model uses.")
-            elif column.kind in ENCODED:
-                if place not in vectors or vectors[place].shape[1] != column.width:
-                    problems.append(f"{source}: {column.name} was not encoded as the model's was.")
-                else:
-                    self._others.append((place, start, column, _by_level(vectors[place])))
-            elif _is_plain(held[place], column):
-                plain.append((place, start, column.fill))
-            else:
-                convert = converter(held[place], column)
-                self._others.append((place, start, column, convert))
+        for n, (column, place) in enumerate(zip(self._columns, self._places, strict=True)):
+            if place < 0:
+                self.findings.append(
+                    problem(f"{source} lacks the column {column.name!r}, which the model uses.")
+                )
+            elif (
+                column.kind in ENCODED
+                and place in vectors
+                and vectors[place].shape[1] == column.width
+            ):
+                self._vectors[n] = vectors[place]
+            elif column.kind in ENCODED or not (
+                same_kind(held[place].kind, column.kind) or held[place].kind == "unread"
+            ):
+                self.findings.append(
+                    problem(
+                        f"{source} does not hold {column.name} as {column.kind}, as the model does."
+                    )
+                )
+            elif column.kind == "category":
+                places = np.array([*class_places(held[place].levels or (), column.categories), -1])
+                self._categories[n] = np.where(places < 0, np.nan, places)
                 some = stored[:: len(stored) // _SAMPLE + 1, place]
-                self.findings += unread_values(source, held[place], column, some, convert(some))
-            start += column.width
-        refuse_problems([*map(problem, problems), *(self.findings if strict else ())])
-        table = np.reshape(plain, (-1, 3))
-        self._from, self._to = table[:, :2].T.astype(np.intp)
-        self._fills = table[:, 2].astype(np.float32)
+                if (
+                    len(some := some[np.isfinite(some)])
+                    and (lost := (places[some.astype(int)] < 0).mean()) > 0.1
+                ):
+                    text = (
+                        f"{lost:.0%} of {column.name}'s values are rare or new, and count as blank."
+                    )
+                    self.findings.append(Finding(f"{source}: {text}"))
+        refuse_problems(self.findings)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        inputs = np.zeros((len(rows), self._width), np.float32)
-        numbers = rows[:, self._from]
-        inputs[:, self._to] = np.where(np.isnan(numbers), self._fills, numbers)
-        for place, start, column, convert in self._others:
-            values = convert(rows[:, place])
-            if column.kind in ENCODED:
-                inputs[:, start : start + column.width] = values
-                continue
-            blank = np.isnan(values)
-            if column.kind == "category":
-                inputs[~blank, start + values[~blank].astype(np.intp)] = 1
-                continue
-            inputs[:, start] = np.where(blank | column.constant, column.fill, values)
-            if column.marks_blanks:
-                inputs[:, start + 1] = blank
-        return inputs
+        values = rows[:, self._places]
+        for n, places in self._categories.items():
+            values[:, n] = by_level(places, values[:, n])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.ascontiguousarray(
+                self._inputs(values, [by_level(v, values[:, n]) for n, v in self._vectors.items()])
+            )
+
+    def far_out(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """By column, the rows whose number is past its limits."""
+        found = {}
+        for column, place in zip(self._columns, self._places, strict=True):
+            values = np.asinh(rows[:, place] / column.knee) if column.knee else rows[:, place]
+            found[column.name] = (values < column.limits[0]) | (values > column.limits[1])
+        return {name: rows for name, rows in found.items() if rows.any()}
 
 
-def same_kind(held: str, agreed: str) -> bool:
-    return held in (agreed, "empty") or {held, agreed} == {"number", "true/false"}
-
-
-def converter(held: StoredColumn, column: Column) -> Convert:
-    """Stored values as the agreed kind: a number, or the index of a category. NaN if neither."""
-    if "date" in (held.kind, column.kind) and not same_kind(held.kind, column.kind):
-        return lambda values: np.full(len(values), np.nan)
-    if held.levels is None and column.kind in NUMERIC:
-        return lambda values: values
-    keys = {value_key(name): place for place, name in enumerate(column.categories)}
-    if held.levels is not None:
-        meaning = number_in if column.kind in NUMERIC else keys.get
-        return _by_level(
-            np.array([*(meaning(value_key(n)) for n in held.levels), None], np.float32)
-        )
-    numbers = np.array([number_in(key) for key in keys], np.float32)
-
-    def match(values: np.ndarray) -> np.ndarray:
-        equal = values[:, None] == numbers
-        return np.where(equal.any(axis=1), equal.argmax(axis=1), np.nan)
-
-    return match
-
-
-def unread_values(
-    source: str, held: StoredColumn, column: Column, before: np.ndarray, after: np.ndarray
-) -> list[Finding]:
-    """Words that the others lack may be merely rare. Words where they have numbers are a fault."""
-    lost = 1 - np.isfinite(after).sum() / filled if (filled := np.isfinite(before).sum()) else 0
-    if held.levels is not None and column.kind == "category":
-        text = (
-            f"{source}: {lost:.0%} of {column.name}'s values are rare or new, and count as blank."
-        )
-        return [Finding(text)] * bool(lost > 0.1)
-    result = "Write it as they do." if lost > 0.5 else f"{lost:.1%} of its cells count as blank."
-    return [Finding(f"{other_kind(source, held.kind, column)} {result}", bool(lost > 0.5))] * bool(
-        lost
-    )
-
-
-def other_kind(source: str, held: str, column: Column) -> str:
-    return f"{source} holds {column.name} as {held}, but the others hold it as {column.kind}."
-
-
-def _is_plain(held: StoredColumn, column: Column) -> bool:
-    simple = column.kind in NUMERIC and not (column.constant or column.marks_blanks)
-    return simple and held.levels is None and same_kind(held.kind, column.kind)
-
-
-def _by_level(table: np.ndarray) -> Convert:
+def by_level(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """A blank takes the table's last row."""
-    return lambda codes: table[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
+    return np.asarray(table[np.where(np.isnan(codes), -1, codes).astype(np.intp)])

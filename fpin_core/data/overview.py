@@ -17,6 +17,7 @@ class DataSummary(BaseModel):
     train: int | None = None
     test: int | None = None
     validation: int = 0
+    test_groups: int | None = None  # the independent cases, if some test samples belong together
     notices: list[str] = []
     device: str = Field(default="", exclude=True)  # a sentence, which is shown and not stored
 
@@ -43,10 +44,12 @@ class Overview:
     splits: dict[str, list[int]] = field(default_factory=dict)
     sites: dict[str, list[int]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    test_groups: int | None = None
 
     def texts(self, stops: bool) -> list[str]:
         return list(dict.fromkeys(each.text for each in self.findings if each.stops == stops))
 
     def summary(self, schema: Schema) -> DataSummary:
         sizes = {name: sum(counts) for name, counts in self.splits.items()}
-        return DataSummary.of(schema).model_copy(update={**sizes, "notices": self.texts(False)})
+        more = {"notices": self.texts(False), "test_groups": self.test_groups}
+        return DataSummary.of(schema).model_copy(update={**sizes, **more})

@@ -1,12 +1,12 @@
 """What a federation's data looks like, agreed once so that every node reads its own alike."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fpin_core.base.errors import FpinError
-from fpin_core.data.spelling import LONGEST_NAME, answer_key, class_key, fold
+from fpin_core.data.spelling import LONGEST_NAME, column_places
 
 MOST_CLASSES = 10_000
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as blank
@@ -16,25 +16,50 @@ FEW = 5  # a value that fewer rows hold never leaves its node
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Moment = Annotated[float, Field(ge=-1e60, le=1e60)]
+Logarithm = Annotated[float, Field(ge=-200, le=10**4)]
 Variance = Annotated[Moment, Field(ge=0)]
 
-FeatureKind = Literal["number", "true/false", "date", "category", "text", "picture"]
+FeatureKind = Literal["number", "true/false", "date", "time", "category", "text", "picture"]
 Kind = (
     FeatureKind | Literal["identifier", "free text", "second label", "empty", "unread", "ignored"]
 )
-NUMERIC, ENCODED = ("number", "true/false", "date"), ("text", "picture")
+NUMERIC, ENCODED = ("number", "true/false", "date", "time"), ("text", "picture")
 FEATURES = get_args(FeatureKind)
 
 _FROM_A_NODE = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class ColumnSummary(BaseModel):
-    """One holder's column. It has a mean and a variance if numeric, and many if encoded."""
+class Format(BaseModel):
+    """How a column's cells are read.
+
+    `decimal` and `order` settle only a cell that can be read in two ways, such as 1,750 or
+    01/02/2024. The `unit` is the one that a cell may carry. A "fraction" may carry a percent sign.
+    """
 
     model_config = _FROM_A_NODE
 
-    name: Name
+    name: str
     kind: Kind
+    decimal: Literal["", ".", ","] = ""
+    order: Literal["", "day first", "month first"] = ""
+    unit: Annotated[str, Field(max_length=20)] = ""
+
+    @property
+    def spelling(self) -> dict[str, Any]:
+        return self.model_dump(include={"decimal", "order", "unit"}, exclude_defaults=True)
+
+
+class ColumnSummary(Format):
+    """One holder's column. It has a mean and a variance if numeric, and many if encoded.
+
+    `sizes` describe the numbers other than 0: their count, the share that is negative, and the
+    mean and the variance of their logarithms. `tells` is what gives the label away, if anything.
+    """
+
+    name: Name
+    has_hours: bool = False
+    tells: Literal["", "values", "blanks"] = ""
+    sizes: tuple[Count, Annotated[float, Field(ge=0, le=1)], Logarithm, Logarithm] = (0, 0, 0, 0)
     filled: Count = 0
     mean: tuple[Moment, ...] = ()
     variance: tuple[Variance, ...] = ()
@@ -104,21 +129,23 @@ class Manifest(BaseModel):
         return [one + other for one, other in zip(kept, held, strict=True)], [0] * len(held)
 
 
-class Column(BaseModel):
+class Column(Format):
     """How one of a table's columns becomes `width` inputs of the model.
 
-    A blank number becomes `fill`, and sets one more input if `marks_blanks`. A `constant` one is
-    always `fill`, as the model has seen nothing else. Each of the `categories` has an input.
+    A skewed amount x becomes asinh(x / `knee`). A number is then kept within its `limits`. A blank
+    becomes `fill`, and sets one more input if `marks_blanks`. A `constant` one is always `fill`, as
+    the model has seen nothing else. Each of the `categories` has an input, and so has each day of
+    the week if `has_weekday`. The time of day is a few waves, if it `has_hours`.
     """
 
-    model_config = ConfigDict(frozen=True)
-
-    name: str
-    kind: Kind
     width: int = 0
     fill: float = 0.0
+    knee: float = 0.0
+    limits: tuple[float, float] = (-LARGEST_VALUE, LARGEST_VALUE)
     constant: bool = False
     marks_blanks: bool = False
+    has_weekday: bool = False
+    has_hours: bool = False
     categories: tuple[str, ...] = ()
 
 
@@ -150,21 +177,8 @@ class Schema(BaseModel):
         return [Column(name=name, kind="number", width=1, fill=mean) for name, mean in means]
 
 
-def class_places(held: Sequence[str], classes: Sequence[str]) -> list[int]:
-    """The index among `classes` of each class held, or -1."""
-    places = [-1] * len(held)
-    for key in (fold, class_key, answer_key):  # the closest spelling counts
-        if -1 in places:
-            known = {key(name): place for place, name in enumerate(classes)}
-            places = [
-                known.get(key(n), -1) if at < 0 else at for n, at in zip(held, places, strict=True)
-            ]
-    return places
-
-
 def feature_order(held: Sequence[str], wanted: Sequence[str], holder: object) -> list[int]:
     """Where each `wanted` feature is along the last axis of a task's own arrays."""
-    places = {fold(name): place for place, name in enumerate(held)}
-    if lacking := [name for name in wanted if fold(name) not in places]:
-        raise FpinError(f"{holder} lacks the feature {lacking[0]!r}.")
-    return [places[fold(name)] for name in wanted]
+    if -1 in (places := column_places(wanted, held)):
+        raise FpinError(f"{holder} lacks the feature {wanted[places.index(-1)]!r}.")
+    return places

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -17,15 +17,18 @@ from fpin_core.base.files import cache_dir
 from fpin_core.base.plugins import code_of, load_class
 from fpin_core.config.settings import BUILT_IN_DATA, Settings
 from fpin_core.data.data import Data
-from fpin_core.data.encoding.hub import pinned
+from fpin_core.data.encoding.hub import with_exact_encoder
 from fpin_core.data.findings import refuse_problems
+from fpin_core.data.reading import Reading, to_read_again
+from fpin_core.data.schema import Schema
 from fpin_core.data.store import Store
 
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 _OPTIONS = {
     *("image_size", "label_column", "client_column", "ignore_columns", "data_dir", "task"),
     *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),
-    *("encoder_revision", "encoder_precision", "bad_files"),
+    *("encoder_revision", "encoder_precision", "encoder_prompt", "bad_files", "data_version"),
+    *("feature_columns", "trust_columns", "group_column", "time_column", "reading"),
 }
 _OPENED: ContextVar[dict[object, Store]] = ContextVar("opened")
 
@@ -58,11 +61,24 @@ def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> St
     return opened[key]
 
 
+def as_agreed(store: Store, schema: Schema, settings: Settings, silos: bool) -> Store:
+    again = to_read_again([held.format for held in store.held], schema.used, settings)
+    return open_as_it_is(store.source, again, silos=silos) if again else store
+
+
+def pinned(settings: Settings) -> Settings:
+    """With all that a path or a name stands for made exact, for every node and every later day."""
+    if settings.reading and not settings.reading.startswith("{"):
+        content = Reading.read(Path(settings.reading)).model_dump_json(exclude_defaults=True)
+        settings = settings.changed({"reading": content})
+    return with_exact_encoder(settings)
+
+
 def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
     if source.lower() in BUILT_IN_DATA:
         source = source.lower()
-    if settings.encoder and not settings.encoder_revision:
-        settings = pinned(settings)
+    if not (settings.encoder_revision and settings.image_size):
+        settings = with_exact_encoder(settings)
     options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), silos]
     home = cache_dir() / "data" / _digest([_CACHE_VERSION, source, *options])
     task = code_of(settings.task, settings.app_dir) if settings.task else []
@@ -80,7 +96,7 @@ def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
             (draft := home / "draft").mkdir(parents=True)
             listing.write_text(json.dumps(_build(source, settings, silos, draft)))
             draft.rename(folder := current())
-        return Store(folder, source)
+        return Store(folder, source, partial(as_agreed, settings=settings, silos=silos))
 
 
 def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[str]:
@@ -91,9 +107,11 @@ def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[s
     check_sizes(data := _read(source, settings, silos), source)
     listing = [held.levels.files for held in data.columns.values() if held.kind == "picture"]
     if settings.encoder:
-        refuse_problems(data.findings)  # before minutes of encoding
+        refuse_problems(
+            each for each in data.findings if not each.unsettled
+        )  # before minutes of encoding
     data, vectors, bad = encoded(data, settings, source)
-    write_store(data, folder, source, vectors, bad, settings.bad_files == "skip")
+    write_store(data, folder, source, vectors, bad, settings)
     return [str(file) for files in listing for file in files]
 
 
@@ -101,9 +119,11 @@ def _read(source: str, settings: Settings, silos: bool) -> Data:
     from fpin_core.data.loader import Loader
     from fpin_core.data.readers.source import read_source
 
-    read: Callable[[str], Data] = partial(read_source, settings=settings)
-    if settings.task:
-        read = load_class(settings.task, Loader, settings.app_dir, "Task")(settings).load
+    def read(entry: str | Path, own: Settings) -> Data:
+        if not own.task:
+            return read_source(str(entry), own)
+        return load_class(own.task, Loader, own.app_dir, "Task")(own).load(str(entry))
+
     if (
         silos
         and not settings.client_column
@@ -112,8 +132,8 @@ def _read(source: str, settings: Settings, silos: bool) -> Data:
     ):
         from fpin_core.data.readers.parts import read_silos
 
-        return read_silos(Path(source), lambda entry: read(str(entry)))
-    return read(source)
+        return read_silos(Path(source), read, settings)
+    return read(source, settings)
 
 
 def _files(source: str, settings: Settings) -> list[str]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from fpin_core.base.errors import FpinError
 from fpin_core.data.data import Coded, RowNumbers, StoredColumn
-from fpin_core.data.findings import Finding
+from fpin_core.data.findings import Finding, refuse_problems
 from fpin_core.data.layout import Layout
-from fpin_core.data.schema import Manifest, Schema, class_places, feature_order
+from fpin_core.data.schema import Manifest, Schema, feature_order
+from fpin_core.data.spelling import class_places
 from mechanism.arrays import Indices
 
 
@@ -21,13 +22,16 @@ from mechanism.arrays import Indices
 class Samples:
     """Some `rows` of `inputs`, with their labels as the federation's class indices.
 
-    A table's `layout` turns its stored rows into the model's.
+    A table's `layout` turns its stored rows into the model's. Rows with one number in `groups` are
+    copies, or belong to one person or thing. `spells` are stretches of time with one label.
     """
 
     inputs: np.ndarray
     rows: Indices
     labels: Indices
     layout: Callable[[np.ndarray], np.ndarray] | None = None
+    groups: Indices | None = None
+    spells: Indices | None = None
 
     @classmethod
     def of(cls, inputs: np.ndarray, labels: Indices | None = None) -> Self:
@@ -48,6 +52,11 @@ class Samples:
     def counts(self, classes: int) -> list[int]:
         return list(np.bincount(self.labels, minlength=classes).tolist())
 
+    def cases(self) -> int | None:
+        """How many independent cases they are, if some belong together."""
+        links = [each[self.rows] for each in (self.groups, self.spells) if each is not None]
+        return min((len(np.unique(each)) for each in links), default=None)
+
     def relabelled(self, labels: Indices) -> Self:
         return replace(self, labels=labels)
 
@@ -60,10 +69,13 @@ class Store:
     """One cached data set.
 
     Opening it maps every file and reads only the manifest, so it outlives a refresh of the cache.
+    `as_agreed` gives the store that has its table read as a schema says, which is often this one.
     """
 
-    def __init__(self, folder: Path, source: str) -> None:
-        self.folder, self.source = folder, source
+    def __init__(
+        self, folder: Path, source: str, as_agreed: Callable[["Store", Schema], "Store"]
+    ) -> None:
+        self.folder, self.source, self._as_agreed = folder, source, as_agreed
         self._arrays = {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
         self._texts = {file.stem: np.memmap(file, mode="r") for file in folder.glob("*.json")}
         self.manifest = Manifest.model_validate_json(self._texts["manifest"].tobytes())
@@ -110,14 +122,21 @@ class Store:
         return sum(count for count, place in zip(counts, places, strict=True) if place >= 0)
 
     def everything(self, schema: Schema, strict: bool = True) -> Samples:
-        """The samples of the federation's classes."""
+        """The samples of the federation's classes. Unless it is `strict`, odd cells are blanks."""
         inputs, labels = self.array("inputs"), self.labels(schema.classes)
-        rows = np.flatnonzero(labels >= 0)
+        rows = np.asarray(self.array("order")) if self.has("order") else np.arange(len(labels))
+        rows = rows if labels.min() >= 0 else rows[labels[rows] >= 0]
+        links = self._arrays.get("groups"), self._arrays.get("spells")
         if schema.used and self.held:
-            places = range(len(self.held))
-            vectors = {n: self.array(f"vectors-{n}") for n in places if self.has(f"vectors-{n}")}
-            layout = Layout(inputs, self.held, vectors, schema, self.source, strict)
-            return Samples(inputs, rows, labels[rows], layout)
+            read = self._as_agreed(self, schema)
+            refuse_problems(
+                each for each in read.findings if strict and (each.unsettled or read is not self)
+            )
+            places, inputs = range(len(read.held)), read.array("inputs")
+            vectors = {n: read.array(f"vectors-{n}") for n in places if read.has(f"vectors-{n}")}
+            layout = Layout(inputs, read.held, vectors, schema, self.source)
+            layout.findings += [each for each in read.findings if each not in self.findings]
+            return Samples(inputs, rows, labels[rows], layout, *links)
         by_name = schema.features and self.manifest.features
         coded = any(held.kind != "number" for held in self.held)
         if not by_name and (schema.used or coded or inputs.shape[1:] != schema.shape):
@@ -128,17 +147,17 @@ class Store:
             )
         order = feature_order(self.manifest.features, schema.features, self.source)
         if not order or order == list(range(len(self.manifest.features))):
-            return Samples(inputs, rows, labels[rows])
-        return Samples(inputs, rows, labels[rows], lambda batch: batch.take(order, axis=-1))
+            return Samples(inputs, rows, labels[rows], None, *links)
+        return Samples(inputs, rows, labels[rows], lambda batch: batch.take(order, axis=-1), *links)
 
     def split(self, schema: Schema, hold_out: bool, strict: bool = True) -> tuple[Samples, Samples]:
         """The training samples, and the test samples with their true labels if those are known."""
         samples = self.everything(schema, strict)
         held = self.array("held_out")[samples.rows] & (hold_out or self.manifest.own_split)
-        test = samples.take(held)
+        test = samples.take(np.flatnonzero(held))
         if self.has("true_labels"):
             test = test.relabelled(self.labels(schema.classes, true=True)[test.rows])
-        return samples.take(~held), test
+        return samples.take(np.flatnonzero(~held)), test
 
     def _json(self, name: str) -> Any:
         return json.loads(self._texts[name].tobytes())

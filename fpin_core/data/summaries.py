@@ -1,5 +1,7 @@
 """A column in a few sums, and what of those may leave a node."""
 
+from typing import Any
+
 import numpy as np
 
 from fpin_core.data.data import Coded, StoredColumn
@@ -9,45 +11,95 @@ from fpin_core.data.schema import (
     NUMERIC,
     ColumnSummary,
     Manifest,
-    class_places,
 )
-from fpin_core.data.spelling import fold
+from fpin_core.data.spelling import class_places, fold
 from fpin_core.data.store import Store
+from mechanism.arrays import Indices
 
 _CHUNK = 4096
+FEWEST_ERRORS = 15  # of always guessing. With fewer, a column can do without any by luck
+NEARLY_A_COPY, NEARLY_A_THRESHOLD = 0.03, 0.01  # of those errors. The iris's petals leave 0.06
+FEWEST_FOR_A_THRESHOLD = 50  # of those errors. A measure that leaves 0.06 may show none in fewer
+FENCE = 20  # times the middle half's span. A value further out is a slip, or a code for "unknown"
 
 
 def summarise_column(
-    held: StoredColumn, values: np.ndarray, vectors: np.ndarray | None, sites: Coded | None
+    held: StoredColumn,
+    values: np.ndarray,
+    some: np.ndarray,
+    vectors: np.ndarray | None = None,
+    sites: Coded | None = None,
 ) -> ColumnSummary:
-    filled = ~np.isnan(values)
+    """`some` are a fair sample of the `values`."""
+    filled, found = ~np.isnan(values), dict[str, Any]()
     present = values if filled.all() else values[filled]
-    summary = ColumnSummary(name=held.name, kind=held.kind, filled=len(present))
-    if not len(present):
-        return summary
-    if held.kind == "category":
+    if len(present) and held.kind == "category":
         counts = _common(present.astype(np.intp), len(held.levels), sites, filled)
         top = np.argsort(-counts, kind="stable")[: min(MOST_CATEGORIES, np.count_nonzero(counts))]
-        return summary.model_copy(
-            update={"categories": {held.levels[n]: int(counts[n]) for n in top}}
-        )
-    if vectors is not None:
+        found["categories"] = {held.levels[n]: int(counts[n]) for n in top}
+    elif len(present) and vectors is not None:
         shares = np.bincount(present.astype(np.intp), minlength=len(vectors)) / len(present)
         parts = [slice(start, start + _CHUNK) for start in range(0, len(vectors), _CHUNK)]
         mean = sum(shares[part] @ vectors[part] for part in parts)
         variance = sum(shares[part] @ np.square(vectors[part] - mean) for part in parts)
-    elif held.levels is None:
-        deviations = present - (mean := present.mean(dtype=np.float64))
-        variance = np.einsum("i,i", deviations, deviations) / len(present)
-    else:
-        return summary
-    return _with_moments(summary, np.atleast_1d(mean).tolist(), np.atleast_1d(variance).tolist())
+        found = {"mean": np.asarray(mean).tolist(), "variance": np.asarray(variance).tolist()}
+    elif len(present) and held.kind in NUMERIC:
+        found = _of_numbers(present, some[~np.isnan(some)].astype(float))
+        found["has_hours"] = held.kind == "time" or (
+            held.kind == "date" and np.count_nonzero(some % 1 > 0) >= FEW
+        )
+    return ColumnSummary(**held.format.model_dump(), filled=len(present), **found)
 
 
-def _with_moments(
-    summary: ColumnSummary, mean: list[float], variance: list[float]
-) -> ColumnSummary:
-    return summary.model_copy(update={"mean": tuple(mean), "variance": tuple(variance)})
+def _of_numbers(values: np.ndarray, some: np.ndarray) -> dict[str, Any]:
+    """Without the values past the fences, any one of which would flatten all the rest."""
+    usual = np.median(some) if len(some) else 0
+    if len(others := some[some != usual]):
+        low, high = np.quantile(others, [0.25, 0.75], method="nearest")
+        reach = FENCE * (max(high, usual) - min(low, usual))
+        if values.min() < usual - reach or values.max() > usual + reach:
+            values, some = (each[np.abs(each - usual) <= reach] for each in (values, some))
+    deviations = values - (mean := values.mean(dtype=np.float64))
+    found: dict[str, Any] = {"mean": [mean], "variance": [deviations @ deviations / len(values)]}
+    if len(logs := np.log(np.abs(signed := some[some != 0]))) >= FEW:
+        found["sizes"] = (
+            round(len(values) * len(logs) / len(some)),
+            (signed < 0).mean(),
+            logs.mean(),
+            logs.var(),
+        )
+    return found
+
+
+def what_tells(held: StoredColumn, values: np.ndarray, labels: Indices) -> str:
+    """Whether a column's "values" or its "blanks" give the label away, as no real measure does.
+
+    A rule's errors are those that it would make on a row that it has not seen.
+    """
+    totals = np.bincount(labels)
+    if (
+        held.kind not in (*NUMERIC, "category")
+        or (guessing := len(labels) - totals.max(initial=0)) < FEWEST_ERRORS
+    ):
+        return ""
+    among = np.bincount(labels, blank := np.isnan(values))
+    errors = np.minimum(
+        totals + blank.sum() - 2 * among, len(labels) - totals - blank.sum() + 2 * among
+    )
+    rarer = np.minimum(totals, len(labels) - totals)
+    if ((rarer >= FEWEST_ERRORS) & (errors <= NEARLY_A_COPY * rarer)).any():
+        return "blanks"
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    pairs, counts = np.unique(codes * len(totals) + labels, return_counts=True)
+    best = np.lexsort([counts, pairs // len(totals)])[
+        np.bincount(pairs // len(totals)).cumsum() - 1
+    ]
+    mixed = len(labels) - counts[best].sum()
+    turns = np.count_nonzero(np.diff(pairs[best] % len(totals)))
+    as_names = mixed + (sizes == 1).sum() * guessing / len(labels) <= NEARLY_A_COPY * guessing
+    in_order = mixed + max(turns - np.count_nonzero(totals) + 1, 0) <= NEARLY_A_THRESHOLD * guessing
+    in_order &= held.kind != "category" and guessing >= FEWEST_FOR_A_THRESHOLD
+    return "values" if as_names or in_order else ""
 
 
 def _common(codes: np.ndarray, levels: int, sites: Coded | None, filled: np.ndarray) -> np.ndarray:
@@ -84,14 +136,13 @@ def named_classes(manifest: Manifest) -> list[str]:
 def _withheld(summary: ColumnSummary, inputs: np.ndarray, place: int) -> ColumnSummary:
     if not summary.mean:
         return summary
-    if summary.kind == "identifier":
-        return _with_moments(summary, [], [])
     values = np.array(inputs[:, place])
     values = values[~np.isnan(values)]
     usual = np.sort(values)[len(values) // 2]
     alike = int((values == usual).sum())
     if len(values) - alike >= FEW or len(values) == alike >= FEW:
         return summary
-    if summary.kind in NUMERIC and alike >= FEW:
-        return _with_moments(summary, [float(usual)], [0.0])
-    return _with_moments(summary, [], [])
+    mean = (float(usual),) * (summary.kind in NUMERIC and alike >= FEW)
+    return summary.model_copy(
+        update={"mean": mean, "variance": (0.0,) * len(mean), "sizes": (0, 0, 0, 0)}
+    )

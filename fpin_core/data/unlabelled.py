@@ -1,12 +1,12 @@
 """New files to classify. They need no labels, and any that they have are ignored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from fpin_core.base.errors import FpinError
+from fpin_core.base.errors import FpinError, listed
 from fpin_core.config.groups import DataSettings
 from fpin_core.data.data import Data
 from fpin_core.data.encoding.vectors import encoded
@@ -15,8 +15,9 @@ from fpin_core.data.layout import Layout
 from fpin_core.data.readers import formats
 from fpin_core.data.readers.arrays import channels_last, read_arrays
 from fpin_core.data.readers.images import Images, files_under, is_picture
-from fpin_core.data.schema import Kind, Schema
-from fpin_core.data.spelling import heading, names_an_identifier
+from fpin_core.data.reading import Reading
+from fpin_core.data.schema import Format, Schema
+from fpin_core.data.spelling import column_places, names_an_identifier
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,12 @@ def read_unlabelled(path: Path, schema: Schema, settings: DataSettings) -> Data:
             f"{path} needs an array x with a row per sample; it has: {', '.join(arrays)}."
         )
     inputs = channels_last(arrays["x"])
-    return Data(inputs, [], ids=[f"{path}, sample {row + 1}" for row in range(len(inputs))])
+    ids = [f"{path}, sample {row + 1}" for row in range(len(inputs))]
+    if schema.columns and not settings.encoder:
+        return Data(
+            inputs.astype(float), [], ids=ids, features=array_columns(schema, inputs.shape, path)
+        )
+    return Data(inputs, [], ids=ids)
 
 
 def model_inputs(
@@ -54,7 +60,16 @@ def model_inputs(
         return lambda rows: np.array([data.inputs[row] for row in rows]), [*data.findings]
     stored = np.asarray(data.inputs, np.float32)
     layout = Layout(stored, data.held(), vectors, schema, source)
-    return lambda rows: layout(stored[rows]), [*data.findings, *layout.findings]
+    findings = [*data.findings, *layout.findings]
+    if far := layout.far_out(stored):
+        count, names = np.any([*far.values()], axis=0).sum(), listed([*far])
+        findings.append(
+            Finding(
+                f"{source}: {count} of {len(stored)} rows lie far outside the training range, in "
+                f"{names}."
+            )
+        )
+    return lambda rows: layout(stored[rows]), findings
 
 
 def _images(path: Path, schema: Schema, settings: DataSettings) -> Data:
@@ -67,25 +82,64 @@ def _images(path: Path, schema: Schema, settings: DataSettings) -> Data:
     return Data(Images(files, shape), [], ids=[str(file) for file in files])
 
 
-def _table(path: Path, schema: Schema, settings: DataSettings) -> Data:
-    from fpin_core.data.readers.frames import read_frame
-    from fpin_core.data.readers.tables import Table, headings, with_pictures
+def array_columns(schema: Schema, shape: tuple[int, ...], source: object) -> list[str]:
+    """An array has no headings, so its columns must be the table's, in their order."""
+    every = [each for each in schema.columns if each.kind != "ignored"]
+    for columns in (schema.used, every):
+        if shape[1:] == (len(columns),):
+            return [each.name for each in columns]
+    raise FpinError(
+        f"{source} needs one value for each of: {listed([each.name for each in schema.used], 30)}."
+    )
 
-    kinds: dict[str, Kind | None] = {column.name: column.kind for column in schema.used}
-    if settings.picture_column and not kinds:
-        kinds[settings.picture_column] = "picture"
-    if not kinds:
+
+def _table(path: Path, schema: Schema, settings: DataSettings) -> Data:
+    """Every row is answered, also a blank one, so that the answers can be pasted beside them."""
+    from fpin_core.data.readers.tables import Table
+
+    formats = [Format(name=each.name, kind=each.kind, **each.spelling) for each in schema.used]
+    if settings.picture_column and not formats:
+        formats = [Format(name=settings.picture_column, kind="picture")]
+    if not formats:
         raise FpinError(f"{path} is a table, but the model was not trained on one.")
-    known = {heading(each.name) for each in schema.columns if each.kind == "identifier"}
-    known |= set(headings(settings.ignore_columns))  # as identifiers often are
-    numbers = {heading(name) for name, kind in kinds.items() if kind == "number"}
-    table = Table(read_frame(path, list(kinds), lambda key: key not in numbers), settings)
-    kinds = {heading(name): kind for name, kind in kinds.items()}
-    keys = [k for k in table.places if k in known or names_an_identifier(table.name(k))]
-    keys = [k for k in keys if not table.frame.cells[table.places[k]].dtype.is_nested()]
-    keys += [key for key, kind in kinds.items() if kind == "picture"]
-    identifiers = {table.name(key): list(table.coded(key)) for key in keys}
-    inputs, columns = table.read(kinds)
+    names = [each.name for each in formats]
+    reading = Reading.of(schema)
+    table = Table(path, names, reading, settings)
+    wanted = dict(zip(column_places(names, table.names), formats, strict=True))
+    if settings.data_version == 1:  # those runs recorded no spellings
+        wanted = table.decide(
+            {at: {"kind": each.kind, **each.spelling} for at, each in wanted.items()}
+        )
+    inputs, columns = table.read(wanted)
+    entries = reading.entries_for(table.names)
+    shown = [
+        n
+        for n, (name, entry) in enumerate(zip(table.names, entries, strict=True))
+        if names_an_identifier(name) or (entry and entry.kind in ("identifier", "picture"))
+    ]
+    shown += (
+        table.places(settings.ignore_columns)
+        + table.places(settings.group_column)
+        + [at for at, each in wanted.items() if each.kind == "picture"]
+    )
+    own = {
+        table.columns[n].name: list(table.coded(n))
+        for n in sorted(shown)
+        if not table.frame.cells[n].dtype.is_nested()
+    }
+    if blank := [str(row + 1) for row in np.flatnonzero(~table.frame.filled())]:
+        table.findings.append(
+            Finding(
+                f"{path}: these rows are blank, so their answers rest on nothing: {listed(blank)}."
+            )
+        )
     ids = [f"{path}, row {row + 1}" for row in range(len(inputs))]
-    data = NewData(inputs, [], ids=ids, features=list(kinds), identifiers=identifiers)
-    return replace(data, columns=with_pictures(columns, path, settings), findings=table.findings)
+    return NewData(
+        inputs,
+        [],
+        ids=ids,
+        features=list(columns),
+        columns=columns,
+        findings=table.findings,
+        identifiers=own,
+    )

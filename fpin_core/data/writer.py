@@ -3,28 +3,37 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.machine import on_all_cores
 from fpin_core.base.seeds import generator
-from fpin_core.data.data import Coded, Data, RowNumbers
+from fpin_core.config.groups import DataSettings
+from fpin_core.data.data import Coded, Data, RowNumbers, StoredColumn
 from fpin_core.data.findings import Finding, problem, refuse_problems
 from fpin_core.data.readers.images import BadFile, Images
 from fpin_core.data.schema import (
+    FEW,
     LARGEST_VALUE,
     MOST_CLASSES,
     ColumnSummary,
     Manifest,
-    class_places,
 )
-from fpin_core.data.spelling import LONGEST_NAME, ordered_classes
-from fpin_core.data.summaries import summarise_column
+from fpin_core.data.spelling import (
+    LONGEST_NAME,
+    class_places,
+    missing_labels,
+    ordered_classes,
+    told_by_case,
+)
+from fpin_core.data.splits import FEWEST_GROUPS, SAMPLE, Split, by_class, numbered, split_table
+from fpin_core.data.summaries import summarise_column, what_tells
 from mechanism.arrays import Indices
 
-HELD_OUT_SHARE = 0.25
 _CHUNK_BYTES = 2**23
 
 BadRows = dict[int, str]  # the samples that cannot be read, and why
@@ -44,18 +53,35 @@ def write_store(
     source: str,
     vectors: Mapping[int, np.ndarray],
     bad: BadRows,
-    skip_bad: bool,
+    settings: DataSettings,
 ) -> None:
     """`vectors` has those of each encoded column, by the column's place."""
-    classes, labels, truth = _classes(data, source)
-    held_out = _hold_out(truth) if data.held_out is None else np.asarray(data.held_out, bool)
+    classes, labels, truth = _classes(data, source, settings)
+    order, is_new = generator(0, "hold-out").permutation, settings.data_version > 1
+    bad, keys = dict(bad), list[int]()
     if data.is_table:
         data = replace(data, inputs=np.asarray(data.inputs))
-        form: dict[str, Any] = {"table": _write_table(data, folder, source, vectors)}
-        form["features"] = () if data.columns else data.features
+        _write_table(data, folder, source, vectors)
+        kinds = [each.kind for each in data.held()]
+        if kinds == ["picture"] and data.groups is None and data.times is None:
+            keys = [_hash(vectors[0][level]) for level in data.inputs[:, 0].astype(int)]
     else:
-        bad = dict(bad)
-        form = {"features": data.features, **_write_arrays(data.inputs, folder, source, bad)}
+        form = {"features": data.features, **_write_arrays(data.inputs, folder, source, bad, keys)}
+    if data.is_table and is_new and not keys:
+        split = split_table(data, truth, settings)
+        np.save(folder / "order.npy", split.order)
+    else:
+        groups = numbered(np.array(keys, np.uint64)) if is_new else None
+        groups = groups if groups is not None and groups.max() >= FEWEST_GROUPS else None
+        held = by_class(truth, shuffled := order(len(truth)), groups)
+        split = Split(
+            held if data.held_out is None else np.asarray(data.held_out, bool), shuffled, groups, []
+        )
+    if data.is_table:
+        unlabelled = class_places([*missing_labels(classes)], classes)
+        table = _summaries(data, vectors, split, labels, unlabelled)
+        form = {"table": table, "features": () if data.columns else data.features}
+    held_out = split.held_out
     labels[list(bad)] = -1
     usable = labels >= 0
     kept, held = (
@@ -75,7 +101,11 @@ def write_store(
     np.save(folder / "held_out.npy", held_out)
     if data.true_labels is not None:
         np.save(folder / "true_labels.npy", truth)
-    _write_names(data, folder, [*data.findings, *_bad_files(bad, skip_bad)])
+    for name, numbers in (("groups", split.groups), ("spells", split.spells)):
+        if numbers is not None:
+            np.save(folder / f"{name}.npy", numbers)
+    skipped = _bad_files(bad, settings.bad_files == "skip")
+    _write_names(data, folder, [*data.findings, *split.findings, *skipped])
 
 
 def _bad_files(bad: BadRows, skip: bool) -> list[Finding]:
@@ -101,17 +131,23 @@ def _write_names(data: Data, folder: Path, findings: list[Finding]) -> None:
             list(map(str, held.levels.files)) if isinstance(held.levels, Images) else held.levels
         )
         names["columns"].append(
-            [held.name, held.kind, levels if isinstance(levels, list) else None]
+            [held.name, held.kind, levels if isinstance(levels, list) else None, held.spelling]
         )
     for name, values in names.items():
         (folder / f"{name}.json").write_text(json.dumps(values))
 
 
-def _classes(data: Data, source: str) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+def _classes(
+    data: Data, source: str, settings: DataSettings
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
     """The names, then the labels and the true labels as indices among them."""
     given = [_coded(each, source) for each in (data.labels, data.true_labels) if each is not None]
     names = {name for each in given for name in each.names}
-    classes = ordered_classes(names) if len(names) <= 3 * MOST_CLASSES else tuple(names)
+    counts = zip(given[0].names, np.bincount(given[0].codes), strict=False)
+    apart = told_by_case(
+        [name for name, count in counts if count >= FEW and settings.data_version > 1]
+    )
+    classes = ordered_classes(names, apart) if len(names) <= 3 * MOST_CLASSES else tuple(names)
     if len(classes) > MOST_CLASSES:
         limit = f"{source} has {len(classes)} classes; the limit is {MOST_CLASSES}."
         refuse_problems([*data.findings, problem(limit)])
@@ -135,20 +171,8 @@ def _coded(labels: Any, source: str) -> Coded:
     return Coded.of(values)
 
 
-def _hold_out(labels: Indices) -> np.ndarray:
-    """The same share of each class, whatever the run's seed."""
-    order = generator(0, "hold-out").permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    every = round(1 / HELD_OUT_SHARE)
-    held = np.zeros(len(labels), dtype=bool)
-    held[order[every - 1 :: every]] = True
-    return held
-
-
-def _write_table(
-    data: Data, folder: Path, source: str, vectors: Mapping[int, np.ndarray]
-) -> list[ColumnSummary]:
-    inputs, sites = data.inputs, None if data.clients is None else Coded.of(data.clients)
+def _write_table(data: Data, folder: Path, source: str, vectors: Mapping[int, np.ndarray]) -> None:
+    inputs = data.inputs
     if inputs.shape[1] != len(data.features):
         raise FpinError(f"{source} needs one number for each of its {len(data.features)} features.")
     with (folder / "inputs.npy").open("wb") as file:
@@ -162,12 +186,38 @@ def _write_table(
             file.write(chunk.data)
     for place, encoded in vectors.items():
         np.save(folder / f"vectors-{place}.npy", encoded)
-    summaries = [
-        summarise_column(held, inputs[:, place], vectors.get(place), sites)
-        for place, held in enumerate(data.held())
-    ]
+
+
+def _summaries(
+    data: Data,
+    vectors: Mapping[int, np.ndarray],
+    split: Split,
+    labels: Indices,
+    unlabelled: list[int],
+) -> list[ColumnSummary]:
+    """A column is judged on one row of each group, as the others are no further evidence."""
+    sites, first = None if data.clients is None else Coded.of(data.clients), split.order[:SAMPLE]
+    some = data.inputs[first].astype(np.float32)
+    judged = (
+        np.arange(len(first))
+        if split.groups is None
+        else np.unique(split.groups[first], return_index=True)[1]
+    )
+    judged = judged[~np.isin(labels[first][judged], unlabelled)]
+
+    def summarise(place: int, held: StoredColumn) -> ColumnSummary:
+        values = data.inputs[:, place]
+        summary = summarise_column(held, values, some[:, place], vectors.get(place), sites)
+        tells = what_tells(held, some[judged, place], labels[first][judged])
+        return summary.model_copy(update={"tells": tells * (place != split.drifting)})
+
+    summaries = on_all_cores(lambda job: summarise(*job), enumerate(data.held()))
     ignored = [held for held in data.columns.values() if held.kind == "ignored"]
     return summaries + [ColumnSummary(name=held.name, kind="ignored") for held in ignored]
+
+
+def _hash(sample: np.ndarray) -> int:
+    return int.from_bytes(blake2b(sample.tobytes(), digest_size=8).digest())
 
 
 def _write_header(file: Any, dtype: np.dtype, shape: tuple[int, ...]) -> None:
@@ -176,9 +226,10 @@ def _write_header(file: Any, dtype: np.dtype, shape: tuple[int, ...]) -> None:
 
 
 def _write_arrays(
-    inputs: Any, folder: Path, source: str, bad: BadRows, floats: bool = False
+    inputs: Any, folder: Path, source: str, bad: BadRows, keys: list[int], floats: bool = False
 ) -> dict[str, Any]:
-    """Copy a chunk at a time, so that memory does not bound the size of a data set."""
+    """Copy a chunk at a time, so that memory bounds no data set. `keys` gets each sample's hash."""
+    keys.clear()
 
     def sample(row: int) -> np.ndarray | None:
         try:
@@ -211,10 +262,12 @@ def _write_arrays(
                     raise FpinError(f"{source}: sample {number} holds NaN or a value past 1e30.")
             chunk = np.array(rows, dtype=dtype)
             file.write(chunk.tobytes())
+            keys += map(_hash, chunk)
             values = chunk[[row is not None for row in read]].reshape(-1, first.shape[-1]) - origin
             sums += np.einsum("ij->j", values), np.einsum("ij,ij->j", values, values)
         else:
             shift, square = sums / ((count - len(bad)) * first.size / first.shape[-1])
             mean, variance = origin + shift, np.maximum(square - shift**2, 0)
             return {"shape": first.shape, "mean": mean.tolist(), "variance": variance.tolist()}
-    return _write_arrays(inputs, folder, source, bad, floats=True)  # whole numbers would be cut
+    # Whole numbers would cut the later samples' decimals off.
+    return _write_arrays(inputs, folder, source, bad, keys, floats=True)

@@ -59,6 +59,24 @@ class Scores(BaseModel):
             metrics=Metrics.of(tally, classes), baseline=Metrics.of(tally.guessing(), classes)
         )
 
+    def beats_guessing(self, groups: int | None) -> bool | None:
+        """Whether its AUC or its accuracy lies two standard errors above. None if unscored.
+
+        Samples that share one of so many `groups` count as one.
+        """
+        sizes = [sum(row.values()) for row in self.metrics.confusion.values()]
+        ours = self.metrics
+        guessed = self.baseline
+        if not sizes or ours.accuracy is None or guessed.accuracy is None:
+            return None
+        total, worth = sum(sizes), (groups or sum(sizes)) / sum(sizes)
+        of_accuracy = math.sqrt(guessed.accuracy * (1 - guessed.accuracy) / (total * worth))
+        variances = [total / (12 * size * (total - size) * worth) for size in sizes if size < total]
+        of_auc = math.sqrt(sum(variances) / (len(sizes) * max(len(sizes) - 1, 1)))
+        return (
+            ours.accuracy - guessed.accuracy > 2 * of_accuracy or (ours.auc or 0) - 0.5 > 2 * of_auc
+        )
+
 
 class _Kept(BaseModel):
     version: int = 1

@@ -11,7 +11,7 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.files import refuse_file, write_whole
 from fpin_core.config.settings import READING, Settings, canonical
 from fpin_core.config.settings_file import read_toml
-from fpin_core.data.encoding.hub import pinned
+from fpin_core.data.sources import pinned
 from fpin_core.ledger.signing import KEY_NAME, Signer
 from fpin_core.protocol.invitation import FILE_NAME, LINK_NAME, Invitation
 from server_app.link.credentials import link_files, subject_name, write_files

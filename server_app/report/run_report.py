@@ -18,7 +18,7 @@ from mechanism import flag_noisy
 from server_app.report.alternatives import read_alternatives
 from server_app.report.books import Books
 from server_app.report.run_template import TEMPLATE
-from server_app.report.summary import summarise
+from server_app.report.summary import NO_BETTER, summarise
 
 MOST_LINES = 20_000  # of all statements together; past that, each shows its latest
 MOST_COLUMNS = 12  # of the confusion matrix; with more classes, the worst are listed first
@@ -42,10 +42,15 @@ def write_report(folder: Path) -> Path:
         TEMPLATE,
         title=f"A paid federation under {settings.policy}",
         settings=settings,
-        changed={key: value for key, value in shown.model_dump().items() if value != defaults[key]},
+        changed={
+            key: value
+            for key, value in shown.model_dump().items()
+            if value != defaults[key] and key not in ("reading", "encoder-digest")
+        },
         simulated=simulated,
         summary=summary,
         titles=TITLES,
+        no_better=NO_BETTER,
         alternatives=read_alternatives(folder, summary.rounds),
         confusion=classes if len(classes) <= MOST_COLUMNS else (),
         recalls=recalls if len(classes) <= MOST_COLUMNS else sorted(recalls, key=lambda r: r[1]),

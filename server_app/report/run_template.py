@@ -38,6 +38,9 @@ of {{ books.lines | length }}</b></div>
 {% endif %}
 </div>
 
+{% if summary.beats_guessing is false %}
+<p class="bad"><b>{{ no_better }}</b></p>
+{% endif %}
 {% for line in summary.data.lines() %}
 <div class="{{ "bad" if line.startswith("Notice") else "quiet" }}">{{ line }}</div>
 {% endfor %}

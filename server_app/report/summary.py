@@ -17,6 +17,8 @@ from fpin_core.ledger.run_folder import SUMMARY, TRUTH
 from fpin_core.ledger.scores import Metrics, Scores, read_scores
 from mechanism.ranks import rank_correlation
 
+NO_BETTER = "The model is no better than guessing, as far as the test samples can tell."
+
 
 class Client(BaseModel):
     account: str
@@ -49,6 +51,7 @@ class Summary(BaseModel):
     baseline: Metrics = Metrics()
     data: DataSummary | None = None
     stopped: str | None = None
+    beats_guessing: bool | None = None
     clients: list[Client]
     absences: list[Absent] = []
 
@@ -121,6 +124,7 @@ def summarise(ledger: Ledger) -> Summary:
         total_paid=to_units(rounds[-1].spent),
         model_sha256=rounds[-1].model_sha256,
         stopped=ledger.stop_reason(),
+        beats_guessing=scores.beats_guessing(data_of(ledger).test_groups),
         clients=clients,
         absences=_absences(ledger, labels),
     )

@@ -18,15 +18,17 @@ from fpin_core.base.errors import FpinError, look_up
 from fpin_core.base.files import write_whole
 from fpin_core.base.money import to_units
 from fpin_core.base.seeds import Seed
-from fpin_core.config.settings import Settings, names_in
+from fpin_core.config.settings import Settings
 from fpin_core.data import checks
 from fpin_core.data.agreement import agree
+from fpin_core.data.evidence import FEWEST_ROWS, summaries_of_site
 from fpin_core.data.findings import Finding, noting, problem
+from fpin_core.data.layout import Layout
 from fpin_core.data.overview import Overview
-from fpin_core.data.schema import ENCODED, Manifest, Schema, class_places
+from fpin_core.data.schema import ENCODED, NUMERIC, Manifest, Schema
 from fpin_core.data.sources import open_as_it_is
-from fpin_core.data.spelling import heading
-from fpin_core.data.store import Samples
+from fpin_core.data.spelling import class_places, column_places
+from fpin_core.data.store import Samples, Store
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import TRUTH, RunFolder
 from server_app.environment import Environment, private_notice
@@ -63,11 +65,11 @@ class Simulation(Environment):
             overview.findings.append(Finding(notice))
 
     def agree(self, own: Manifest | None) -> Schema:
-        return agree(self.manifests, names_in(self.settings.classes))
+        return agree(self.manifests, self.settings)
 
     def count(self, schema: Schema, overview: Overview, resumed: bool) -> Samples:
         settings, store, classes = self.settings, self.store, len(schema.classes)
-        if resumed and not _as_before(store.manifest, schema, names_in(settings.classes)):
+        if resumed and not _as_before(store, schema, settings):
             raise FpinError(f"{settings.dataset} has changed since the run began.")
         overview.findings += checks.unknown_classes(store.source, store.manifest, schema, stop=True)
         self.world = world = World(settings, schema, store)
@@ -81,7 +83,11 @@ class Simulation(Environment):
                 )
                 self.owners = np.concatenate(world.positions).tobytes()
                 overview.sites = {name: own.counts(classes) for name, own in sites.items()}
-                overview.findings += checks.units_of_sites(sites, schema) if schema.used else ()
+                self.sites = {
+                    name: summaries_of_site(own, schema)
+                    for name, own in sites.items()
+                    if len(own) >= FEWEST_ROWS
+                }
             world.check()
             self.settings = world.settings
             self.roster = SimulatedRoster(world.accounts, self.out, store.folder)
@@ -101,14 +107,23 @@ class Simulation(Environment):
         write_truth(self.world, folder.ledger, folder.path)
 
 
-def _as_before(manifest: Manifest, agreed: Schema, classes: Sequence[str]) -> bool:
-    """The first release took every column for a number, and every label for a class."""
-    if agreed.used and not agreed.columns:
-        means = {heading(each.name): sum(each.mean) for each in manifest.columns}
-        found = [means.get(heading(name), np.inf) for name in agreed.features]
-        same = bool(classes) or -1 not in class_places(agreed.classes, manifest.classes)
-        return same and _close(found, agreed.mean, agreed.scale, 1e-6)
-    now = agree([manifest], classes)
+def _as_before(store: Store, agreed: Schema, settings: Settings) -> bool:
+    """Runs of `data-version` 1 scaled a table by its plain means, and read it in older ways."""
+    if settings.data_version == 1 and agreed.used:
+        layout = (samples := store.everything(agreed)).layout
+        numbers = [c for c in agreed.used if c.kind in NUMERIC]
+        held = layout.held if isinstance(layout, Layout) else store.held
+        places = column_places([each.name for each in numbers], [each.name for each in held])
+        means = (
+            np.nanmean(samples.inputs[:, places], axis=0, dtype=float)
+            if held
+            else [c.fill for c in numbers]
+        )
+        same = bool(settings.classes) or -1 not in class_places(
+            agreed.classes, store.manifest.classes
+        )
+        return same and bool(np.allclose(means, [each.fill for each in numbers], 1e-4, 1e-6))
+    now = agree([store.manifest], settings)
     if (now.classes, now.shape, now.features) != (agreed.classes, agreed.shape, agreed.features):
         return False
     # Another machine may encode in another precision.

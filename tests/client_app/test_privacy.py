@@ -225,7 +225,9 @@ def test_a_schema_that_fails_on_a_few_rows_does_not_show_that_they_exist():
         schema = operator.schema.model_copy(update={"columns": columns})
         assert operator.ask("train", round=round, data_schema=schema).has_content()
         open_node = Operator(Node(0, data=data, **{"state-dir": "open"}), data)
-        assert open_node.ask("train", data_schema=schema, hold_out=False).has_error()
+        assert open_node.ask("train", data_schema=schema, hold_out=False).has_error() == (
+            round == 1
+        )
 
 
 def test_spending_lasts_across_runs_and_a_spent_node_stops_bidding_but_has_been_paid():

@@ -27,7 +27,10 @@ def cell(text, port):
     if port["type"] == "string":
         return text
     if len(port["shape"]) == 4:
-        return np.asarray(Image.open(text).convert("RGB").resize(port["shape"][2:0:-1]))
+        picture, side = Image.open(text).convert("RGB"), port["shape"][1]
+        if "cropped" not in port["meaning"]:
+            return np.asarray(picture.resize((side, side)))
+        return np.load(text + ".npy")
     if text and "Days since" in port["meaning"]:
         return (datetime.date.fromisoformat(text) - datetime.date(1970, 1, 1)).days
     return json.loads({"": "NaN", "yes": "1", "no": "0"}.get(text, text))
@@ -96,7 +99,7 @@ def test_a_table_with_every_kind_of_column(fpin):
         for n, (x, y, label) in enumerate(points(300, gap=1.5))
     ]
     header = "id,prediction,Size (cm),colour,smokes,seen,constant,rooms,label"
-    run(**OWN_DATA, dataset=write("t.csv", header, rows))
+    run(**OWN_DATA, dataset=write("t.csv", header, rows), trust_columns="colour")
     odd = [
         [1, 0.5, "", "RED", "", "", 99, "2.0", ""],
         [2, "", 3, "mauve", "no", "1999-01-01", "", 1, ""],
@@ -109,6 +112,15 @@ def test_pictures(fpin, more):
     files = pictures(60)
     run(**OWN_DATA | {"image_size": 12} | more, dataset=str(Path("pictures").absolute()))
     write("new.csv", "picture", [[file] for file in files[:5]])
+    if more:
+        from transformers import AutoImageProcessor
+
+        sizes = {"size": {"shortest_edge": 80}, "crop_size": {"height": 70, "width": 70}}
+        cut = AutoImageProcessor.from_pretrained(
+            more["encoder"], **sizes, do_rescale=False, do_normalize=False
+        )
+        for file in files[:5]:
+            np.save(file, cut(Image.open(file)).pixel_values[0].permute(1, 2, 0))
     agree(fpin, *files[:5], within=1e-4)
 
 

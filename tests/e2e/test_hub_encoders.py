@@ -2,17 +2,25 @@
 
 import json
 import re
+import shutil
 import tomllib
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw
+from sentence_transformers import SentenceTransformer
+from sklearn.datasets import load_sample_images
+from transformers import AutoImageProcessor, AutoModel
 
+from fpin_core.data.agreement import agree
+from fpin_core.data.encoding.hub import locate
+from fpin_core.data.sources import open_store, pinned
 from tests.e2e.models import PICTURES, TEXT
 
 from processes import environment, flower_simulation, shell
-from support import OWN_DATA, books, flags, write
+from support import OWN_DATA, books, flags, small, write
 
 TOPICS = {
     "animal": ["dog", "cat", "horse", "sheep", "rabbit", "tiger", "goat", "wolf", "cow", "zebra"],
@@ -59,3 +67,26 @@ def test_a_picture_model_tells_shapes_apart_wherever_they_lie():
     shell(f"fpin run --out run {options}", environment())
     assert json.loads(Path("run/summary.json").read_text())["accuracy"] > 0.9
     assert Path("run/model.pt").stat().st_size < 10_000
+
+
+def test_vectors_are_those_of_each_models_own_library_and_a_copy_of_its_files_will_do():
+    def agreement(theirs, source, **settings):
+        store = open_store(str(Path(source).absolute()), pinned(small(**settings)))
+        ours = (samples := store.everything(agree([store.manifest]))).read()
+        return torch.cosine_similarity(torch.tensor(ours), torch.as_tensor(theirs)[samples.rows])
+
+    texts = [FRAMES[n % 4].format(word) for n, word in enumerate(TOPICS["food"])]
+    write("t.csv", "text,label", [(text, n % 2) for n, text in enumerate(texts)])
+    theirs = SentenceTransformer(TEXT).encode(texts)
+    assert agreement(theirs, "t.csv", encoder=TEXT, text_columns="text").min() > 0.999
+    recorded = pinned(small(encoder=TEXT))
+    shutil.copytree(locate(recorded), "copy")
+    assert locate(recorded.changed({"encoder": "copy"})).name == "copy"
+
+    pictures = [Image.fromarray(each) for each in load_sample_images().images]
+    for number, picture in enumerate(pictures):
+        Path("photos", str(number)).mkdir(parents=True)
+        picture.save(f"photos/{number}/photo.png")
+    prepared = AutoImageProcessor.from_pretrained(PICTURES)(pictures, return_tensors="pt")
+    theirs = AutoModel.from_pretrained(PICTURES)(**prepared).pooler_output.detach()
+    assert agreement(theirs, "photos", encoder=PICTURES).min() > 0.999

@@ -3,15 +3,18 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import fpin as api
 from client_app.privacy import last_standing
 from fpin_core.learning.model_file import read_model
+from tests.e2e.models import PICTURES, TEXT
 
 import released
 from nodes import Node, deploy
-from support import books, flags, ledger, points, same, write
+from support import OWN_DATA, books, flags, ledger, points, same, striped, write
 
 each_release = pytest.mark.parametrize("commit", released.COMMITS)
 
@@ -106,7 +109,7 @@ def test_simulations_open_verify_and_resume_as_they_were_recorded(fpin, releases
         )
         fpin("report", out)
         assert "Verified: 2 rounds" in fpin("ledger", out, "--verify")
-        fpin("resume", out, "--set=rounds=4", "--set=workers=2")
+        opened.resume(rounds=4, workers=2)
         verdict = fpin("ledger", out, "--verify")
         assert "Verified: 4 rounds" in verdict
         assert ("left it unsigned" in verdict) == (commit == released.FIRST)
@@ -167,3 +170,34 @@ def test_a_deployment_and_its_nodes_go_on(fpin, releases, commit):
     assert "Verified: 6 rounds" in fpin("ledger", "run", "--verify")
     if commit == released.LATEST:
         assert last_standing(nodes[1].folder).jobs > spent.jobs > 0
+
+
+def test_a_run_with_codes_dates_and_encoders_gives_its_old_answers_and_goes_on(fpin, releases):
+    rows = [
+        [f"{'Good' if label else 'Bad'} {n % 9}", f"00{n % 3}", ["Red", "red", "blue"][n % 7 % 3]]
+        + [f"2024-03-{1 + n % 28:02} {n % 24}:00", f"{n % 11}%", 10**6 if n == 7 else x, label]
+        for n, (x, _, label) in enumerate(points(200, gap=1))
+    ]
+    for n in range(40):
+        Path("pictures", "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(255 * striped(n))).save(f"pictures/{'ab'[n % 2]}/{n}.png")
+    own = OWN_DATA | {"rounds": 2, "encoder_precision": "float32"}
+    cases = {
+        write("t.csv", "text,code,colour,seen,share,x,label", rows): {
+            "encoder": TEXT,
+            "text_columns": "text",
+        },
+        "pictures": {"encoder": PICTURES, "image_size": 56},
+    }
+    commands = {}
+    for n, (data, more) in enumerate(cases.items()):
+        commands[f"run{n}"] = ["run", "--out", f"run{n}", *flags(**own, **more, dataset=data)]
+        commands[f"answers{n}"] = ["predict", f"run{n}", data, "--format", "json"]
+    released.python(releases[released.LATEST], COMMANDS.format(commands))
+    for n in range(2):
+        old, new = Path(f"answers{n}.txt").read_text(), fpin(*commands[f"answers{n}"])
+        assert [row["probability"] for row in json.loads(new)] == pytest.approx(
+            [row["probability"] for row in json.loads(old)], abs=2e-3
+        )
+        api.open_run(f"run{n}").resume(rounds=4)
+        assert "Verified: 4 rounds" in fpin("ledger", f"run{n}", "--verify")

@@ -136,7 +136,12 @@ def test_a_run_keeps_its_class_as_it_was_and_the_users_own_is_the_one_that_runs(
 def test_numbered_categories_stay_categories():
     codes = np.arange(360) % 12
     frame = pd.DataFrame({"postcode": pd.Categorical(codes), "label": pd.Categorical(codes % 2)})
-    assert api.run(dataset=frame, learning_rate=0.2, **OWN).metrics["accuracy"] == 1
+    assert (
+        api.run(dataset=frame, learning_rate=0.2, trust_columns="postcode", **OWN).metrics[
+            "accuracy"
+        ]
+        == 1
+    )
 
 
 def test_an_edited_helper_counts_once_it_is_reloaded_and_its_folder_is_recorded(monkeypatch):

@@ -17,7 +17,7 @@ def clinic():
         (n, "AB"[n % 3 == 0], x, "uv"[n % 5 == 0], ["healthy", "ill"][label])
         for n, (x, _, label) in enumerate(points(240))
     ]
-    rows[0] = (*rows[0][:-1], "healthy.")
+    rows[0] = (*rows[0][:-1], "helthy")
     path = write("t.csv", "ID,site,Blood Sugar,kind,label", rows)
     return flags(**OWN_DATA, dataset=path, client_column="site", winners=2)
 
@@ -25,14 +25,14 @@ def clinic():
 def test_check_says_what_was_read_in_each_format_and_writes_nothing(fpin):
     found = json.loads(fpin("check", *clinic(), "--format", "json"))
     assert (found["samples"], found["problems"]) == (240, [])
-    assert found["splits"]["test"] == {"healthy": 29, "healthy.": 1, "ill": 30}
+    assert found["splits"]["test"] == {"healthy": 29, "helthy": 1, "ill": 30}
     assert sum(site["ill"] for site in found["sites"].values()) == 90
     assert [(each["name"], each["kind"], each["used"]) for each in found["columns"]] == [
         ("ID", "identifier", False),
         ("Blood Sugar", "number", True),
         ("kind", "category", True),
     ]
-    assert "'healthy.' (1, a slip for 'healthy'?)" in " ".join(found["notices"])
+    assert "'helthy' (1, a slip for 'healthy'?)" in " ".join(found["notices"])
     rows = list(csv.reader(fpin("check", *clinic(), "--format", "csv").splitlines()))
     assert ["split", "ill", "test", "30"] in rows
     assert fpin("check", *clinic()).endswith("A run can start.\n")
@@ -64,7 +64,7 @@ def test_a_run_prints_the_short_form_before_its_result(fpin):
     shown = fpin("run", "--out", "run", *clinic()).splitlines()
     assert shown[:3] == [
         "Samples: 180 training, 60 test.",
-        "3 classes: healthy, healthy., ill.",
+        "3 classes: healthy, helthy, ill.",
         "Features: Blood Sugar, kind.",
     ]
     assert shown[3].startswith("Computing on ")

@@ -5,6 +5,7 @@ import torch
 
 from client_app.simulation.world import World
 from fpin.engines.local import LocalGrid
+from fpin_cli.commands.runs import closing_table
 from fpin_core.base.errors import FpinError
 from fpin_core.base.money import UNIT
 from fpin_core.ledger.verify import first_difference
@@ -71,8 +72,9 @@ def test_training_that_diverges_ends_with_a_message_and_clean_books(policy):
 
 @pytest.mark.parametrize("budget", [0, 0.5, 12, 45.5])
 @pytest.mark.parametrize("policy", ["fpin", "fpin-plus", "fedavg"])
-def test_a_run_ends_cleanly_within_its_budget(fpin, budget, policy):
-    shown = fpin("run", "--out", "run", *flags(budget=budget, rounds=50, policy=policy))
+def test_a_run_ends_cleanly_within_its_budget(budget, policy):
+    run(budget=budget, rounds=50, policy=policy)
+    shown = closing_table(Path("run"))
     assert (budget - 10) * UNIT <= ledger().last_round().spent <= budget * UNIT
     assert "allows no round after" in shown
     assert first_difference(ledger()) is None
@@ -148,4 +150,4 @@ def test_a_used_folder_is_left_as_it_is(fpin):
 def test_a_policys_refusal_leaves_the_folder_free(fpin):
     options = ["run", "--out", "run", *flags(policy="rhfl", rounds=1)]
     assert "no global model" in fpin(*options, "--set=fine-tune-epochs=1", fails=True)
-    fpin(*options)
+    fpin(*options, "--set=rounds=8")

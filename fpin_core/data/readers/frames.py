@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.data.findings import Finding
 from fpin_core.data.readers.formats import WORKBOOKS
-from fpin_core.data.readers.numerals import decimal_mark
+from fpin_core.data.readers.numerals import COULD_BE_GROUPED
 from fpin_core.data.readers.rows import (
     HEADER_WITHIN,
     Header,
@@ -25,13 +25,13 @@ from fpin_core.data.readers.rows import (
     csv_records,
     find_header,
 )
-from fpin_core.data.spelling import BLANK_NUMBERS, fold, heading
+from fpin_core.data.spelling import BLANK_NUMBERS, fold
 from mechanism.arrays import Indices
 
 LARGEST_FILE = 2**32
 _PROBE = 500  # the rows that suggest each column's type
 _BATCH = 20_000  # rows
-_DECIMAL, _WHOLE = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?"), re.compile(r"-?\d{1,18}")
+_DECIMAL, _WHOLE = re.compile(r"-?(0|[1-9]\d*)?(\.\d+)?([eE][-+]?\d+)?"), r"^-?(0|[1-9]\d{0,14})$"
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,22 @@ class Frame:
     lines: Indices
     findings: Sequence[Finding] = ()
 
+    @property
+    def is_csv(self) -> bool:
+        return self.path.suffix.lower() not in (*WORKBOOKS, ".parquet")
+
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
-    def has_points(self) -> bool:
-        """Whether some numbers are known to have a decimal point, and not a comma."""
-        typed = any(column.dtype.is_float() for column in self.cells)
-        return typed or self.path.suffix.lower() in WORKBOOKS
+    def filled(self) -> np.ndarray:
+        """Which rows have any cell."""
+        filled = np.zeros(len(self), bool)
+        for column in (column for column in self.cells if not filled.all()):
+            written = (
+                column.str.len_bytes() > 0 if column.dtype == pl.String else column.is_not_null()
+            )
+            filled |= written.fill_null(False).to_numpy()
+        return filled
 
     def where(self, keep: np.ndarray) -> Self:
         if keep.all():
@@ -60,8 +68,7 @@ class Frame:
         return replace(self, cells=cells, lines=self.lines[keep])
 
     def at(self, row: int) -> str:
-        word = "line" if self.path.suffix.lower() not in (*WORKBOOKS, ".parquet") else "row"
-        return f"{self.path}, {word} {self.lines[row]}"
+        return f"{self.path}, {'line' if self.is_csv else 'row'} {self.lines[row]}"
 
 
 def read_frame(path: Path, columns: Sequence[str], as_text: Callable[[str], bool]) -> Frame:
@@ -77,36 +84,46 @@ def read_frame(path: Path, columns: Sequence[str], as_text: Callable[[str], bool
 
 
 def _regular_csv(path: Path, header: Header, as_text: Callable[[str], bool]) -> Frame | None:
-    """Polars reads a file that has one whole row in each line. Any other is taken row by row."""
+    """Polars reads a file that has one whole row in each line. Any other is taken row by row.
+
+    For speed it types a column itself, where no spelling is in doubt.
+    """
     probe = [cells for _, cells in islice(body(path, header, csv_records(path, header)), _PROBE)]
-    mark = decimal_mark((cell for row in probe for cell in row), header.separator)
-    guessed: dict[str, Any] = {}
+    schema: dict[str, Any] = {}
     blanks: dict[str, str] = {}
     for place, (name, *cells) in enumerate(zip_longest(header.names, *probe, fillvalue="")):
         distinct = set(cells) - {""}
         marks = {cell for cell in distinct if cell.lower() in BLANK_NUMBERS}
-        form, kind = (_DECIMAL, pl.Float64) if mark == "." else (_WHOLE, pl.Int64)
-        numbers = distinct - marks and len(marks) < 2 and all(map(form.fullmatch, distinct - marks))
-        if numbers and not as_text(heading(name)):
-            guessed[str(place)] = kind
-            blanks |= {str(place): each for each in marks}
+        plain = header.separator == "," and all(map(_DECIMAL.fullmatch, distinct - marks))
+        if plain and "." in "".join(distinct - marks) and len(marks) < 2 and not as_text(name):
+            schema[str(place)] = pl.Float64
+            blanks |= {str(place): mark for mark in marks}
         else:
-            guessed[str(place)] = pl.Categorical if 2 * len(distinct) < len(cells) else pl.String
-    for schema, nulls in ((guessed, blanks), (dict.fromkeys(guessed, pl.String), {})):
+            schema[str(place)] = pl.Categorical if 2 * len(distinct) < len(cells) else pl.String
+    layout: dict[str, Any] = {
+        "separator": header.separator,
+        "skip_lines": header.line,
+        "glob": False,
+    }
+    for types, nulls in ((schema, blanks or None), (dict.fromkeys(schema, pl.String), None)):
         with suppress(pl.exceptions.PolarsError):  # a later row may not be like the first ones
-            table = pl.read_csv(
-                path,
-                has_header=False,
-                separator=header.separator,
-                skip_lines=header.line,
-                schema=schema,
-                null_values=nulls or None,
-                glob=False,
-            )
-            lines = np.arange(table.height) + header.line + 1
-            frame = Frame(path, header, table.get_columns(), lines)
-            return _tidied(frame) if _is_regular(frame) else None
+            table = pl.read_csv(path, has_header=False, schema=types, null_values=nulls, **layout)
+            pairs = zip(header.names, table.get_columns(), strict=True)
+            typed = [column if as_text(name) else _as_whole(column) for name, column in pairs]
+            frame = Frame(path, header, typed, np.arange(table.height) + header.line + 1)
+            return frame if _is_regular(frame) else None
     return None
+
+
+def _as_whole(column: pl.Series) -> pl.Series:
+    """Only if that loses nothing, such as a leading zero."""
+    if column.dtype != pl.String or not column.head().str.contains(_WHOLE).all():
+        return column
+    cells = pl.col(column.name)
+    found = column.to_frame().select(
+        cells.cast(pl.Int64, strict=False), whole=cells.str.contains(_WHOLE).all()
+    )
+    return found[column.name] if found["whole"][0] else column
 
 
 def _is_regular(frame: Frame) -> bool:
@@ -124,34 +141,16 @@ def _is_regular(frame: Frame) -> bool:
             codes, ending = np.frombuffer(chunk, np.uint8), chunk[-1:]
             breaks += int(np.count_nonzero(codes == ord("\n")))
             gaps += int(np.count_nonzero(codes == ord(gap))) if may_be_short else 0
-    if may_be_short and gaps < (len(frame.cells) - 1) * _filled(frame).sum():
+    if may_be_short and gaps < (len(frame.cells) - 1) * frame.filled().sum():
+        return False
+    first = frame.cells[0]  # a header that recurs is found row by row
+    if (
+        not first.dtype.is_numeric()
+        and fold(frame.header.names[0])
+        in first.unique().cast(pl.String).str.strip_chars(" \t\ufeff").str.to_lowercase()
+    ):
         return False
     return 0 < len(frame) == breaks + (ending != b"\n")
-
-
-def _filled(frame: Frame) -> np.ndarray:
-    """Which rows have any cell."""
-    if not all(column.has_nulls() for column in frame.cells):
-        return np.ones(len(frame), dtype=bool)
-    return np.asarray(np.any([column.is_not_null().to_numpy() for column in frame.cells], axis=0))
-
-
-def _tidied(frame: Frame) -> Frame:
-    """Without empty rows, or those that are the header again."""
-    keep = _filled(frame)
-    if not any(column.dtype.is_numeric() for column in frame.cells):
-        again = np.ones(len(frame), dtype=bool)
-        for name, column in zip(frame.header.names, frame.cells, strict=True):
-            if again.any():
-                cells = (
-                    column.cast(pl.String)
-                    .str.strip_chars(" \t\ufeff")
-                    .str.to_lowercase()
-                    .fill_null("")
-                )
-                again &= (cells == fold(name)).to_numpy()
-        keep &= ~again
-    return frame.where(keep)
 
 
 def _of_rows(path: Path, header: Header, records: Iterable[Record]) -> Frame:
@@ -161,7 +160,7 @@ def _of_rows(path: Path, header: Header, records: Iterable[Record]) -> Frame:
     short: list[str] = []
     while batch := list(islice(rows, _BATCH)):
         lines += [line for line, _ in batch]
-        short += [str(line) for line, cells in batch if len(cells) < width]
+        short += [str(line) for line, cells in batch if any(cells) and len(cells) < width]
         padded = zip_longest(header.names, *(cells for _, cells in batch))
         for column, (_, *cells) in zip(columns, padded, strict=True):
             column.append(pl.Series(cells, dtype=pl.String))
@@ -217,7 +216,11 @@ def _workbook(path: Path, columns: Sequence[str]) -> Frame:
 
 def _records(rows: Iterable[Sequence[Any]]) -> Iterable[Record]:
     def text(cell: Any) -> str:
+        """A typed 1.234 gains a zero, so that it cannot be taken for a thousand."""
         whole = isinstance(cell, float) and cell.is_integer()
-        return str(int(cell) if whole else cell).strip()
+        written = str(int(cell) if whole else cell).strip()
+        return written + "0" * (
+            isinstance(cell, float) and bool(re.fullmatch(COULD_BE_GROUPED, written))
+        )
 
     return ((line, [text(cell) for cell in row]) for line, row in enumerate(rows, 1))

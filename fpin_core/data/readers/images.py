@@ -40,15 +40,15 @@ class Images:
         return read_image(self.files[index], self.shape)
 
 
-def read_image(path: Path, shape: Sequence[int]) -> np.ndarray:
-    """The picture as a viewer shows it (upright, on white), stretched to `shape`.
+def read_image(path: Path, shape: Sequence[int] = ()) -> np.ndarray:
+    """The picture as a viewer shows it (upright, on white), stretched to any `shape`.
 
     White is 255. A picture of more than 8 bits comes as floats, so that it loses none.
     """
-    height, width, channels = shape
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
+            height, width, channels = shape = shape or (image.height, image.width, 3)
             if image.mode[0] in "IF":
                 grey = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
                 if not np.abs(grey).max() < LARGEST_VALUE:

@@ -11,15 +11,18 @@ import numpy as np
 
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.base.files import visible
-from fpin_core.data.agreement import agreed_kind
+from fpin_core.config.groups import DataSettings
 from fpin_core.data.data import Coded, Data, StoredColumn
 from fpin_core.data.findings import Finding, noting, problem, refuse_problems
-from fpin_core.data.layout import converter, unread_values
+from fpin_core.data.layout import by_level
 from fpin_core.data.readers.formats import DATA_FILES, TEST_NAMES, WORKBOOKS
 from fpin_core.data.readers.images import Images
 from fpin_core.data.readers.rows import MissingColumn
-from fpin_core.data.schema import ENCODED, FEATURES, NUMERIC, Column, feature_order
-from fpin_core.data.spelling import heading, value_key
+from fpin_core.data.reading import agreed_format, other_units, to_read_again
+from fpin_core.data.schema import ENCODED, FEATURES, feature_order
+from fpin_core.data.spelling import answer_key, column_places, heading, keys_of, united
+
+Read = Callable[[Path, Any], Data]  # with the settings
 
 
 class _Chain:
@@ -43,15 +46,15 @@ def data_files(folder: Path) -> list[Path]:
     return sorted({file.stem: file for file in files}.values())
 
 
-def read_silos(folder: Path, read: Callable[[Path], Data]) -> Data:
+def read_silos(folder: Path, read: Read, settings: DataSettings) -> Data:
     """An entry named `test` is no client: it is the test set."""
     entries = sorted([*data_files(folder), *filter(Path.is_dir, visible(folder))])
     if not entries:
         raise FpinError(f"{folder} holds no folder, table or .npz file per client.")
 
-    def read_site(entry: Path) -> Data | None:
+    def read_site(entry: Path, settings: DataSettings) -> Data | None:
         try:
-            data = read(entry)
+            data = read(entry, settings)
         except MissingColumn:
             if entry.suffix.lower() in WORKBOOKS and {e.suffix for e in entries} != {entry.suffix}:
                 return None  # a codebook beside the sites' files
@@ -59,12 +62,8 @@ def read_silos(folder: Path, read: Callable[[Path], Data]) -> Data:
         name = entry.name if entry.is_dir() else entry.stem
         return replace(data, clients=Coded([name], np.zeros(len(data.labels), np.intp)))
 
-    parts = read_each(entries, read_site)
-    tests = [
-        entry
-        for entry in parts
-        if (entry.name if entry.is_dir() else entry.stem).lower() in TEST_NAMES
-    ]
+    tests = [e for e in entries if (e.name if e.is_dir() else e.stem).lower() in TEST_NAMES]
+    parts = read_each(entries, tests, read_site, settings)
     return with_skipped(joined(parts, tests), folder, set(visible(folder)) - set(parts))
 
 
@@ -73,15 +72,34 @@ def with_skipped(data: Data, folder: Path, skipped: Collection[Path]) -> Data:
     return replace(data, findings=[*data.findings, *[notice] * bool(skipped)])
 
 
-def read_each(entries: Sequence[Path], read: Callable[[Path], Data | None]) -> dict[Path, Data]:
-    """One that cannot be read does not hide the others' problems."""
+def read_each(
+    entries: Sequence[Path],
+    tests: Sequence[Path],
+    read: Callable[[Path, Any], Data | None],
+    settings: DataSettings,
+) -> dict[Path, Data]:
+    """Each column as most of the training parts have it. One bad part hides no other's problems."""
     parts, problems = {}, list[Finding]()
     for entry in entries:
         with noting(problems):
-            if data := read(entry):
+            if data := read(entry, settings):
                 parts[entry] = data
     if problems:
         refuse_problems([*problems, *(f for part in parts.values() for f in part.findings)])
+    own = {
+        entry: [held.format for held in part.held()]
+        for entry, part in parts.items()
+        if part.is_table
+    }
+    voters = [formats for entry, formats in own.items() if entry not in tests]
+    names, places = united(([each.name for each in formats] for formats in voters), heading)
+    pairs = [pair for each in zip(places, voters, strict=True) for pair in zip(*each, strict=True)]
+    agreed = [
+        agreed_format([f for at, f in pairs if at == n], name) for n, name in enumerate(names)
+    ]
+    for entry, formats in own.items():
+        if again := to_read_again(formats, agreed, settings):
+            parts[entry] = read(entry, again) or parts[entry]
     return parts
 
 
@@ -102,6 +120,14 @@ def joined(parts: Mapping[Path, Data], tests: Sequence[Path]) -> Data:
         data = replace(data, clients=Coded.joined([Coded.of(names) for names in clients]))
     if all(part.is_table for part in each):
         inputs, columns = _joined_columns(parts, tests, findings)
+        for name in ("groups", "times"):
+            if any(getattr(part, name) is not None for part in each):
+                none = np.uint64 if name == "groups" else float
+                keys = [
+                    np.zeros(len(p.labels), none) if (v := getattr(p, name)) is None else v
+                    for p in each
+                ]
+                data = replace(data, **dict[str, Any]({name: np.concatenate(keys)}))
         features = [key for key, held in columns.items() if held.kind != "ignored"]
         return replace(data, inputs=inputs, features=features, columns=columns, findings=findings)
     if tables := [entry for entry, part in parts.items() if part.is_table]:
@@ -111,7 +137,13 @@ def joined(parts: Mapping[Path, Data], tests: Sequence[Path]) -> Data:
 
 def _joined_labels(labels: Sequence[Any]) -> Any:
     if all(isinstance(each, Coded) for each in labels):
-        return Coded.joined(labels)
+        names, places = united((each.names for each in labels), answer_key)
+        return Coded(
+            names,
+            np.concatenate(
+                [np.take(at, each.codes) for at, each in zip(places, labels, strict=True)]
+            ),
+        )
     return np.concatenate([list(each) if isinstance(each, Coded) else each for each in labels])
 
 
@@ -129,52 +161,49 @@ def _joined_arrays(parts: Mapping[Path, Data]) -> Any:
 def _joined_columns(
     parts: Mapping[Path, Data], tests: Sequence[Path], findings: list[Finding]
 ) -> tuple[np.ndarray, dict[str, StoredColumn]]:
-    """Each column that most parts have, as most of the training parts have it."""
-    holders: dict[str, dict[Path, tuple[StoredColumn, np.ndarray]]] = {}
-    for entry, part in parts.items():
-        for held, values in zip(part.held(), np.asarray(part.inputs).T, strict=True):
-            holders.setdefault(heading(held.name), {})[entry] = held, values
-    stacked, columns = [], {}
-    for key, found in holders.items():
-        voters = [held for entry, (held, _) in found.items() if entry not in tests]
-        first, *_ = kinds = voters or [held for held, _ in found.values()]
-        kind, lacking = agreed_kind(held.kind for held in kinds), parts.keys() - found.keys()
-        if lacking and kind in FEATURES:
+    """Each column that all parts have."""
+    names, _ = united(([held.name for held in part.held()] for part in parts.values()), heading)
+    places = {
+        entry: column_places(names, [h.name for h in part.held()]) for entry, part in parts.items()
+    }
+    stacked, columns, formats = [], [], {entry: part.held() for entry, part in parts.items()}
+    for n, name in enumerate(names):
+        found = {entry: formats[entry][at[n]] for entry, at in places.items() if at[n] >= 0}
+        agreed = agreed_format(
+            [h.format for e, h in found.items() if e not in tests]
+            or [h.format for h in found.values()],
+            name,
+        )
+        if (lacking := parts.keys() - found.keys()) and agreed.kind in FEATURES:
             stops = 2 * len(found) > len(parts)
             result = "which the others have" if stops else "so it is left out"
-            findings.append(
-                Finding(f"{min(lacking)} lacks the column {first.name!r}, {result}.", stops)
-            )
+            findings.append(Finding(f"{min(lacking)} lacks the column {name!r}, {result}.", stops))
         if not lacking:
-            values, levels = _joined_column(found, Column(name=first.name, kind=kind), findings)
-            stacked.append(values)
-            columns[key] = StoredColumn(first.name, kind, levels)
+            findings += other_units(
+                {str(entry): held.format for entry, held in found.items()}, agreed
+            )
+            values = [np.asarray(parts[entry].inputs)[:, places[entry][n]] for entry in found]
+            values, levels = _joined_levels(agreed.kind, values, [h.levels for h in found.values()])
+            stacked.append(np.concatenate(values))
+            columns.append(StoredColumn(name, agreed.kind, levels, agreed.spelling))
     if not stacked:
         refuse_problems([*findings, problem(f"The tables in {min(parts).parent} share no column.")])
-    for part in parts.values():
-        columns |= {key: held for key, held in part.columns.items() if held.kind == "ignored"}
-    return np.array(stacked, np.float32).T, columns
+    ignored = {
+        f"({h.name})": h for p in parts.values() for h in p.columns.values() if h.kind == "ignored"
+    }
+    keys = keys_of([each.name for each in columns])
+    return np.array(stacked, np.float32).T, dict(zip(keys, columns, strict=True)) | ignored
 
 
-def _joined_column(
-    found: Mapping[Path, tuple[StoredColumn, np.ndarray]], column: Column, findings: list[Finding]
-) -> tuple[np.ndarray, Any]:
-    each = list(found.values())
-    if column.kind in ENCODED:
-        starts = np.cumsum([0, *(len(held.levels) for held, _ in each)])
-        codes = np.concatenate([values + at for (_, values), at in zip(each, starts, strict=False)])
-        if column.kind == "text":
-            return codes, [text for held, _ in each for text in held.levels]
-        files = [file for held, _ in each for file in held.levels.files]
-        return codes, Images(files, each[0][0].levels.shape)
-    words = {value_key(name): name for held, _ in reversed(each) for name in held.levels or ()}
-    levels = None if column.kind in NUMERIC or not words else list(words.values())
-    column = column.model_copy(update={"categories": tuple(levels or ())})
-    if column.kind not in FEATURES and not levels:
-        return np.concatenate([values for _, values in each]), None
-    converted = []
-    for entry, (held, values) in found.items():
-        converted.append(after := converter(held, column)(values))
-        if column.kind in FEATURES:
-            findings += unread_values(str(entry), held, column, values, after)
-    return np.concatenate(converted), levels
+def _joined_levels(kind: str, values: list[np.ndarray], levels: list[Any]) -> tuple[Any, Any]:
+    if kind in ENCODED:
+        items = [each.files if kind == "picture" else each for each in levels]
+        names = sorted({item for each in items for item in each})
+        index = {item: place for place, item in enumerate(names)}
+        places = [[index[item] for item in each] for each in items]
+    elif kind == "category":
+        names, places = united((each or () for each in levels), answer_key)
+    else:
+        return values, None
+    codes = [by_level(np.array([*at, np.nan]), own) for at, own in zip(places, values, strict=True)]
+    return codes, Images(names, levels[0].shape) if kind == "picture" else names

@@ -11,11 +11,14 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
+import clevercsv
+
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.base.files import open_text
-from fpin_core.data.spelling import fold, heading
+from fpin_core.data.spelling import column_places, fold, heading, spaced
 
 HEADER_WITHIN = 50  # lines
+_SAMPLE = 20_000  # characters
 _SAVE_AS = "'CSV UTF-8'"
 _END = "\x03"  # a line that we add, and that an open quote takes into its cell
 
@@ -38,8 +41,8 @@ def find_header(path: Path, candidates: Iterable[Header], columns: Sequence[str]
     """The widest line that has all of `columns`, and of those the first."""
 
     def missing(candidate: Header) -> list[str]:
-        found = set(map(heading, candidate.names))
-        return [name for name in columns if heading(name) not in found]
+        places = column_places(columns, candidate.names)
+        return [name for name, place in zip(columns, places, strict=True) if place < 0]
 
     best = min(candidates, key=lambda c: (len(missing(c)), -len(c.names), c.line), default=None)
     if best is None:
@@ -50,7 +53,7 @@ def find_header(path: Path, candidates: Iterable[Header], columns: Sequence[str]
             f"{path} has no column {listed([repr(name) for name in lacking])}."
             f"{suggestion(lacking[0], named)} Line {best.line} has: {listed(named, 30)}."
         )
-    if twice := [name for name, count in Counter(map(heading, named)).items() if count > 1]:
+    if twice := [name for name, count in Counter(map(spaced, named)).items() if count > 1]:
         raise FpinError(f"{path} has two columns named {twice[0]!r}.")
     last = max(place for place, name in enumerate(best.names) if name)
     return best._replace(names=best.names[: last + 1])
@@ -64,15 +67,18 @@ def suggestion(name: str, names: Sequence[str]) -> str:
 
 
 def csv_header(path: Path, columns: Sequence[str]) -> Header:
+    """CleverCSV tells the separator, from the first line that names the first column and on."""
     with open_text(path, _SAVE_AS) as file:
         top = list(islice(file, HEADER_WITHIN))
-    candidates = []
-    for mark in ",;\t|":
-        reader = csv.reader(top, delimiter=mark, skipinitialspace=True)
-        with suppress(csv.Error):  # under the wrong separator, a cell can be of any length
-            for record in reader:
-                if any(cells := [cell.strip() for cell in record]):
-                    candidates.append(Header(reader.line_num, cells, mark))
+    start = next((n for n, line in enumerate(top) if fold(columns[0]) in fold(line)), 0)
+    sample = "".join(line for line in top[start:] if line.strip())[:_SAMPLE]
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample else None
+    mark = (dialect and dialect.delimiter) or ","
+    reader, candidates = csv.reader(top, delimiter=mark, skipinitialspace=True), []
+    with suppress(csv.Error):  # a quote that is never closed is named when the rows are read
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                candidates.append(Header(reader.line_num, cells, mark))
     return find_header(path, candidates, columns)
 
 
@@ -116,7 +122,7 @@ def _is_stray(lines: list[str], header: Header) -> bool:
 
 
 def body(path: Path, header: Header, records: Iterable[Record]) -> Iterator[Record]:
-    """The records that are neither empty nor the header again. None is wider than the header."""
+    """The records that are not the header again. None is wider than the header."""
     width, names = len(header.names), [fold(name) for name in header.names]
     for line, cells in records:
         if any(cells[width:]):
@@ -124,8 +130,12 @@ def body(path: Path, header: Header, records: Iterable[Record]) -> Iterator[Reco
             if line == header.line + 1:
                 cause += " Or if the first cells are row names, as R writes them, add a heading."
             raise FpinError(f"{path}, line {line}: more cells than the header has; {cause}")
-        again = cells and fold(cells[0]) == names[0] and list(map(fold, cells[:width])) == names
-        if any(cells) and not again:
+        again = (
+            cells
+            and fold(cells[0].lstrip("\ufeff")) == names[0]
+            and [*map(fold, cells[1:width])] == names[1:]
+        )
+        if not again:
             yield line, cells[:width]
 
 

@@ -1,4 +1,7 @@
-"""Small CSV files as spreadsheets save them, and as spreadsheets can safely open them."""
+"""Small CSV files as spreadsheets save them, and as spreadsheets can safely open them.
+
+Forked workers read these, so they cannot use polars.
+"""
 
 import csv
 import io
@@ -6,11 +9,13 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from fpin_core.base.errors import FpinError
-from fpin_core.data.readers.numerals import Ambiguous, decimal_mark, parse_number
+from fpin_core.data.readers.numerals import Twofold, numeral
 from fpin_core.data.readers.rows import Header, adds_up, body, csv_header, csv_records, says_total
 from fpin_core.data.spelling import heading
 
@@ -37,7 +42,17 @@ class Sheet:
         return [unescaped(cell) for cell in cells]
 
     def numbers(self, name: str) -> list[float]:
-        return [self._number(row, name, cell) for row, cell in enumerate(self._cells(name))]
+        own, others = self._numerals(self._cells(name)), self._numerals(chain(*self.rows))
+        usual = (
+            "."
+            if self.header.separator == "," and not any("," in c for c in self._cells(name))
+            else ""
+        )
+        values, at_odds = own.settled(own.shown() or usual or others.shown())
+        for row in np.flatnonzero(at_odds | np.isnan(values))[:1].tolist():
+            why = "could have decimals or thousands" if at_odds[row] else "is not a number"
+            raise self.error(row, f"{name} is {self._cells(name)[row]!r}, which {why}")
+        return list(values.tolist())
 
     def error(self, row: int, problem: str) -> FpinError:
         return FpinError(f"{self.path}, line {self.lines[row]}: {problem}.")
@@ -46,18 +61,13 @@ class Sheet:
         place = [heading(title) for title in self.header.names].index(heading(name))
         return [row[place] for row in self.rows]
 
-    def _number(self, row: int, name: str, cell: str) -> float:
-        try:
-            value = parse_number(cell, self._mark)
-        except Ambiguous as doubt:
-            raise self.error(row, f"{name} is {cell!r}, {doubt}") from None
-        if math.isnan(value):
-            raise self.error(row, f"{name} is {cell!r}, which is not a number")
-        return value
-
-    @cached_property
-    def _mark(self) -> str | None:
-        return decimal_mark((cell for row in self.rows for cell in row), self.header.separator)
+    @staticmethod
+    def _numerals(cells: Iterable[str]) -> Twofold:
+        """A sheet's amounts have no units."""
+        values = np.reshape(
+            [(math.nan,) * 2 if n[2] else n[:2] for n in map(numeral, cells)], (-1, 2)
+        )
+        return Twofold(dict(zip(".,", values.T, strict=True)), np.ones(len(values), int))
 
 
 def read_sheet(path: Path, columns: Sequence[str]) -> Sheet:
@@ -67,8 +77,9 @@ def read_sheet(path: Path, columns: Sequence[str]) -> Sheet:
     header = csv_header(path, columns)
     sheet = Sheet(path, header, [], [])
     for line, cells in body(path, header, csv_records(path, header)):
-        sheet.lines.append(line)
-        sheet.rows.append(cells + [""] * (len(header.names) - len(cells)))
+        if any(cells):
+            sheet.lines.append(line)
+            sheet.rows.append(cells + [""] * (len(header.names) - len(cells)))
     if len(sheet.rows) > 2 and _ends_with_totals(sheet):
         del sheet.rows[-1], sheet.lines[-1]
     return sheet

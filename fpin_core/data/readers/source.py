@@ -47,6 +47,9 @@ def _read_folder(folder: Path, settings: DataSettings) -> Data:
             "Name one file, or set partition = 'natural' if each is a site's."
         )
     test = formats.split_of([file for file in files if file != train], formats.TEST_NAMES)
-    read = parts.read_each([train, *filter(None, [test])], lambda f: read_source(str(f), settings))
-    data = parts.joined(read, [test]) if test else read[train]
+    tests = [*filter(None, [test])]
+    read = parts.read_each(
+        [train, *tests], tests, lambda f, own: read_source(str(f), own), settings
+    )
+    data = parts.joined(read, tests) if test else read[train]
     return parts.with_skipped(data, folder, {*filter(Path.is_file, visible(folder))} - {*read})

@@ -1,252 +1,359 @@
-"""A table as labelled samples: which column is the label, which are features, and what is amiss."""
+"""A table as samples: which column is the label, which are features, and what is amiss."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fpin_core.base.errors import FpinError, listed
+from fpin_core.base.machine import on_all_cores
 from fpin_core.config.groups import DataSettings
 from fpin_core.config.settings import names_in
 from fpin_core.data.data import Coded, Data, RowNumbers, StoredColumn
-from fpin_core.data.findings import NOT_CLASSES, Finding, noting, problem, refuse_problems
-from fpin_core.data.readers.cells import Reading, Words, bare, numbers_in, read_column
+from fpin_core.data.findings import NOT_CLASSES, Finding, problem
+from fpin_core.data.readers.cells import FEW_KINDS, OPEN_DATE, OPEN_NUMBER, Cells, Values
 from fpin_core.data.readers.frames import Frame, read_frame
 from fpin_core.data.readers.images import Images
-from fpin_core.data.readers.numerals import Ambiguous, decimal_mark
+from fpin_core.data.readers.numerals import numeral
 from fpin_core.data.readers.rows import adds_up, says_total, suggestion
 from fpin_core.data.readers.sheets import unescaped
-from fpin_core.data.schema import FEW, LARGEST_VALUE, Kind, class_places
-from fpin_core.data.spelling import BLANK_NUMBERS, LONGEST_NAME, class_key, heading, number_in
+from fpin_core.data.reading import Reading
+from fpin_core.data.schema import FEW, LARGEST_VALUE, Format, Kind
+from fpin_core.data.spelling import (
+    BLANK_NUMBERS,
+    class_key,
+    class_places,
+    column_places,
+    heading,
+    keys_of,
+)
 
 
 class Table:
-    """A frame's columns by their headings, and the `findings` of reading them."""
+    """A file's columns by their places, and the `findings` of reading them."""
 
-    def __init__(self, frame: Frame, settings: DataSettings) -> None:
-        self.settings, self.findings = settings, list(frame.findings)
-        self.frame = _without_totals(frame)
-        names = enumerate(frame.header.names)
-        self.places = {heading(name): place for place, name in names if name}
-        self._words: dict[str, Words] = {}
+    def __init__(
+        self, path: Path, needed: Sequence[str], reading: Reading, settings: DataSettings
+    ) -> None:
+        s = settings
+        words = [
+            s.label_column,
+            s.true_label_column,
+            s.client_column,
+            s.group_column,
+            s.picture_column,
+        ]
+        words += [*names_in(s.category_columns), *names_in(s.text_columns)]
+        words += [
+            each.name for each in reading.columns if each.kind != "number" or each.decimal == ","
+        ]
+        as_text = {*map(heading, words)}
+        frame = _without_totals(read_frame(path, needed, lambda name: heading(name) in as_text))
+        self.settings = settings
+        self.findings = list(frame.findings)
+        self.names = frame.header.names
+        self.keep(frame)
 
-    def name(self, key: str) -> str:
-        return " ".join(self.frame.header.names[self.places[key]].split())[:LONGEST_NAME]
+    def keep(self, frame: Frame) -> None:
+        self.frame, self.columns = frame, [*map(Cells, self.names, frame.cells)]
 
-    def words(self, key: str) -> Words:
-        if key not in self._words:
-            self._words[key] = Words.of(self._cells(key))
-        return self._words[key]
+    def places(self, listing: str, setting: str = "") -> list[int]:
+        """Of the columns that it has. With the name of a `setting`, it must have them all."""
+        names = [listing] if setting.endswith("column") and listing else names_in(listing)
+        places = column_places(names, self.names)
+        for name in [
+            name for name, at in zip(names, places, strict=True) if at < 0 and setting in _NEEDED
+        ]:
+            text = f"{self.frame.path} has no column {name!r}, which {setting} names."
+            self.findings.append(problem(text + suggestion(name, self.names)))
+        return [place for place in places if place >= 0]
 
-    def coded(self, key: str) -> Coded:
-        words = self.words(key)
-        return Coded([unescaped(cell) for cell in words.cells], words.codes)
+    def coded(self, place: int) -> Coded:
+        cells, codes = self.columns[place].words
+        return Coded([unescaped(cell) for cell in cells], codes)
 
-    def keep(self, rows: np.ndarray) -> None:
-        self.frame, self._words = self.frame.where(rows), {}
+    def blanks(self, place: int) -> np.ndarray:
+        return np.asarray(self.columns[place].among([""]).take(self.columns[place].words[1]))
 
-    def has(self, name: str, setting: str) -> bool:
-        if not (found := heading(name) in self.places):
-            hint = suggestion(name, self.frame.header.names)
-            self.findings.append(
-                problem(f"{self.frame.path} has no column {name!r}, which {setting} names.{hint}")
+    def decide(self, given: Mapping[int, Mapping[str, Any]]) -> dict[int, Format]:
+        """A format for each of these columns. What is not `given` is as the file shows it."""
+        cells = {place: self._plain(place) for place in given}
+        found = on_all_cores(lambda place: given[place].get("kind") or cells[place].kind(), given)
+        kinds = dict(zip(given, found, strict=True))
+        written = {
+            p: cells[p].numerals[0] for p in given if kinds[p] == "number" and not cells[p].typed
+        }
+        dates = {p: cells[p].dates.shown() for p in given if kinds[p] == "date"}
+        marks = {each.shown() for each in written.values()} - {""}
+        marks |= {
+            "." for each in cells.values() if self.frame.is_csv and each.column.dtype.is_float()
+        }
+        if commas := self.frame.header.separator == "," and self.frame.is_csv:
+            marks -= {","}  # "1,2" may be a list of two choices
+        formats = {}
+        for place, kind in kinds.items():
+            spelling = {}
+            if kind == "date":
+                spelling["order"] = dates[place] or _only({*dates.values()} - {""})
+            elif kind == "number":
+                own = written.get(place)
+                mark = (
+                    (own and own.shown())
+                    or _only(marks)
+                    or "." * bool(commas and own and own.only["."].any())
+                )
+                needed = self.frame.is_csv or (own and own.open.any())  # a typed cell shows no mark
+                spelling = {"decimal": mark if needed else "", "unit": cells[place].unit}
+            formats[place] = Format(
+                name=cells[place].name, **{**spelling, **given[place], "kind": kind}
             )
-        return found
+        return formats
 
-    def read(self, kinds: Mapping[str, Kind | None]) -> tuple[np.ndarray, dict[str, StoredColumn]]:
-        """Those columns side by side, each as its kind or else as what it seems to be."""
-        problems: list[Finding] = []
-        for key in kinds:
-            with noting(problems):
-                self._cells(key)
-        refuse_problems(problems)
-        textual = [key for key in kinds if not self._cells(key).dtype.is_numeric()]
-        cells = (bare(cell) for key in textual for cell in self.words(key).sample())
-        mark = decimal_mark([*cells, *["0.5"] * self.frame.has_points], self.frame.header.separator)
-        inputs, columns = np.empty((len(self.frame), len(kinds)), np.float32, order="F"), {}
-        for place, (key, kind) in enumerate(kinds.items()):
-            as_words = key in textual or kind in ("category", "text", "picture")
-            source = self.words(key) if as_words else self._cells(key)
-            reading = read_column(self.name(key), source, mark, kind)
-            self._note_odd_cells(key, reading, may_ignore=kind is None)
-            with np.errstate(over="ignore"):
-                inputs[:, place], columns[key] = reading.values, reading.held
-            if (huge := np.abs(inputs[:, place]) >= LARGEST_VALUE).any():
-                where = self.frame.at(int(huge.argmax()))
-                self.findings.append(problem(f"{where}: {self.name(key)} is past 1e30."))
-                inputs[huge, place] = np.nan
-            self._words.pop(key, None)
-        return inputs, columns
+    def read(self, formats: Mapping[int, Format]) -> tuple[np.ndarray, dict[str, StoredColumn]]:
+        """Those columns side by side. Each cell's meaning follows from it and the format alone."""
+        inputs = np.empty((len(self.frame), len(formats)), np.float32, order="F")
+        read = on_all_cores(
+            lambda job: self._read(*job), zip(inputs.T, formats, formats.values(), strict=True)
+        )
+        columns = [column for column, _ in read]
+        self.findings += [each for _, findings in read for each in findings]
+        return inputs, dict(zip(keys_of([each.name for each in columns]), columns, strict=True))
 
-    def _cells(self, key: str) -> pl.Series:
-        cells = self.frame.cells[self.places[key]]
-        if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    def _read(
+        self, into: np.ndarray, place: int, format: Format
+    ) -> tuple[StoredColumn, list[Finding]]:
+        cells = self._plain(place)
+        if format.kind == "number" and not format.decimal and self._has_only_points(cells):
+            format = format.model_copy(update={"decimal": "."})
+        values = cells.read(format)
+        findings = list(self._odd_cells(place, format, values))
+        with np.errstate(over="ignore"):
+            into[:] = values.numbers
+        if max(np.fmax.reduce(into, initial=0), -np.fmin.reduce(into, initial=0)) >= LARGEST_VALUE:
+            row = int((huge := np.abs(into) >= LARGEST_VALUE).argmax())
+            findings.append(problem(f"{self.frame.at(row)}: {cells.name} is past 1e30."))
+            into[huge] = np.nan
+        kind: Kind = "unread" if values.odd.keys() & {OPEN_DATE, OPEN_NUMBER} else format.kind
+        held = self._pictures(values.levels or []) if kind == "picture" else values.levels
+        return StoredColumn(cells.name, kind, held, format.spelling), findings
+
+    def _has_only_points(self, cells: Cells) -> bool:
+        """Where commas part the cells, 1.750 has decimals, unless the reading says otherwise."""
+        commas = self.frame.is_csv and self.frame.header.separator == ","
+        return (
+            commas
+            and not cells.typed
+            and cells.numerals[0].open.any()
+            and not cells.words[0].str.contains(",").any()
+        )
+
+    def _plain(self, place: int) -> Cells:
+        cells = self.columns[place]
+        if cells.column.dtype.is_nested() or cells.column.dtype == pl.Binary:
             raise FpinError(
-                f"{self.frame.path}: {self.name(key)} holds {cells.dtype}, not one number or text "
-                "in each cell. List it in ignore-columns."
+                f"{self.frame.path}: {cells.name} holds {cells.column.dtype}, not one number or "
+                "text in each cell. List it in ignore-columns."
             )
         return cells
 
-    def _note_odd_cells(self, key: str, reading: Reading, may_ignore: bool) -> None:
-        if reading.odd is None or not (count := int(reading.odd.sum())):
-            return
-        row, words = int(reading.odd.argmax()), self.words(key)
-        cell = words.cells[int(words.codes[row])][:60]
-        text = f"{self.frame.at(row)}: {self.name(key)} is {cell!r}, {reading.reason}"
-        text += f" ({count} cells are like that)." if count > 1 else "."
-        if reading.held.kind not in ("number", "identifier"):
-            self.findings.append(
-                problem(text + " Or list the column in ignore-columns." * may_ignore)
-            )
-        elif key in headings(self.settings.number_columns):
-            self.findings.append(Finding(f"{text} Such cells count as blank."))
-        else:
-            fixes = "number-columns (such cells then count as blank) or category-columns"
-            self.findings.append(problem(f"{text} Correct it, or list the column in {fixes}."))
+    def _pictures(self, names: Sequence[str]) -> Images:
+        """A table names its pictures from `data-dir`, or else from its own folder."""
+        root = Path(self.settings.data_dir or self.frame.path.parent)
+        size = self.settings.image_size
+        return Images([root / name.replace("\\", "/") for name in names], (size, size, 3))
+
+    def _odd_cells(self, place: int, format: Format, values: Values) -> Iterator[Finding]:
+        for why, rows in values.odd.items():
+            row, count, (cells, codes) = int(rows.argmax()), rows.sum(), self.columns[place].words
+            text = f"{self.frame.at(row)}: {format.name} is {cells[int(codes[row])][:60]!r}, {why}"
+            text += f" ({count} cells are like that)." if count > 1 else "."
+            if not why.startswith("which is not a number"):
+                yield Finding(text, True, unsettled=why in (OPEN_DATE, OPEN_NUMBER))
+            elif place not in self.places(self.settings.number_columns):
+                fixes = "number-columns (such cells then count as blank) or category-columns"
+                yield problem(f"{text} Correct it, or list the column in {fixes}.")
+            elif count > max(np.isfinite(values.numbers).sum(), FEW):
+                yield problem(f"{text} The run reads that column as numbers.")
+            else:
+                yield Finding(f"{text} Such cells count as blank.")
 
 
-def headings(listing: str) -> list[str]:
-    return [heading(name) for name in names_in(listing)]
+_NEEDED = ("text-columns", "picture-column", "feature-columns")
+
+
+def _only(choices: set[str]) -> str:
+    return min(choices) if len(choices) == 1 else ""
 
 
 def read_table(path: Path, settings: DataSettings) -> Data:
-    """Every column but the labels, the client and those to ignore may be a feature."""
-    label, truth, client = roles = [
-        heading(name)
-        for name in (settings.label_column, settings.true_label_column, settings.client_column)
-    ]
-    asked = _asked_kinds(settings)
-    as_text = {*roles, *(key for key, kind in asked.items() if kind != "number")}
-    table = Table(read_frame(path, [settings.label_column], as_text.__contains__), settings)
-    rows = _labelled_rows(table, [key for key in (label, truth) if key in table.places])
-    labels = table.coded(label)
-    table.findings += _label_findings(table, label, labels)
-    clients = table.coded(client) if client in table.places else None
-    if clients:
-        _note_blanks(table, client, stops=True)
-    for name in names_in(settings.text_columns):
-        table.has(name, "text-columns")
-    if settings.picture_column and table.has(settings.picture_column, "picture-column"):
-        _note_blanks(table, heading(settings.picture_column), settings.bad_files == "stop")
-    ignored = [key for key in headings(settings.ignore_columns) if key in table.places]
-    kinds = {key: asked.get(key) for key in table.places if key not in (*roles, *ignored)}
-    if not kinds:
+    """Every column that has no other role may be a feature."""
+    table = Table(path, [settings.label_column], reading := Reading.given(settings), settings)
+    label, truth, client, group, time = (
+        table.places(getattr(settings, f"{role}_column"), f"{role}-column")
+        for role in ("label", "true_label", "client", "group", "time")
+    )
+    rows = _labelled_rows(table, label + truth)
+    labels = table.coded(label[0])
+    table.findings += _label_findings(table, table.columns[label[0]].name, labels)
+    pictures = table.places(settings.picture_column, "picture-column")
+    for place in (place for place in client + pictures if table.blanks(place).any()):
+        text = (
+            f"{table.frame.at(int(table.blanks(place).argmax()))}: {table.names[place]} is empty."
+        )
+        table.findings.append(Finding(text, place in client or settings.bad_files == "stop"))
+
+    given = {
+        at: {"kind": e.kind if e.kind not in ("unread", "empty") else "", **e.spelling} if e else {}
+        for at, e in enumerate(reading.entries_for(table.names))
+    }
+    texts = table.places(settings.text_columns, "text-columns")
+    chosen = table.places(settings.feature_columns, "feature-columns")
+    numbers = table.places(settings.number_columns)
+    categories = table.places(settings.category_columns)
+    for kind, places in {
+        "number": numbers,
+        "category": categories,
+        "text": texts,
+        "picture": pictures,
+    }.items():
+        given |= {place: {**given[place], "kind": kind} for place in places}
+    free = [p for p, name in enumerate(table.names) if name and p not in label + truth + client]
+    ignored = group + table.places(settings.ignore_columns)
+    ignored += [p for p in free if given[p].get("kind") == "ignored"]
+    ignored += [p for p in free if chosen and p not in chosen + texts + pictures]
+    if not (features := [place for place in free if place not in ignored]):
         raise FpinError(f"{path} has no feature columns beside {settings.label_column!r}.")
-    if unnamed := _unnamed(table.frame):
-        table.findings.append(Finding(f"{path}: column {unnamed} has no heading, and is left out."))
-    inputs, columns = table.read(kinds)
-    for place, (key, held) in enumerate(columns.items()):
-        if not kinds[key] and _is_second_label(held, inputs[:, place], labels):
-            columns[key] = StoredColumn(held.name, "second label", held.levels)
-    columns |= {key: StoredColumn(table.name(key), "ignored") for key in ignored}
+    if unnamed := [
+        str(n)
+        for n, c in enumerate(table.columns, 1)
+        if not c.name and not table.blanks(n - 1).all()
+    ]:
+        table.findings.append(
+            Finding(f"{path}: column {listed(unnamed)} has no heading, and is left out.")
+        )
+
+    formats = table.decide({p: given[p] for p in features})
+    trusted = chosen + table.places(settings.trust_columns)
+    for place, format in formats.items():
+        other = _in_its_table(table.columns[place], format.kind, labels, place in trusted)
+        if other and not given[place]:
+            formats |= table.decide({place: {"kind": other}})
+    inputs, columns = table.read(formats)
+    others = {
+        f"({p})": StoredColumn(table.columns[p].name, "ignored") for p in ignored if p in free
+    }
+    identifiers = [place for place in features if formats[place].kind == "identifier"]
     return Data(
         inputs,
         labels,
         ids=RowNumbers(rows),
-        clients=clients,
-        features=list(kinds),
-        true_labels=table.coded(truth) if truth in table.places else None,
-        columns=with_pictures(columns, path, settings),
+        clients=table.coded(client[0]) if client else None,
+        features=list(columns),
+        true_labels=table.coded(truth[0]) if truth else None,
+        columns=columns | others,
         findings=table.findings,
+        groups=_groups(table, group or identifiers, asked=bool(group)),
+        times=_times(table, time[0], given[time[0]]) if time else None,
     )
 
 
-def with_pictures(
-    columns: dict[str, StoredColumn], path: Path, settings: DataSettings
-) -> dict[str, StoredColumn]:
-    """A table names its pictures from `data-dir`, or else from its own folder."""
-    root, shape = Path(settings.data_dir or path.parent), (settings.image_size,) * 2 + (3,)
+def _in_its_table(cells: Cells, kind: Kind, labels: Coded, trusted: bool) -> Kind | None:
+    """Another annotator's column gives the answer away. With two classes, so might any `yes`."""
+    if trusted and kind == "identifier":
+        return (
+            "number"
+            if cells.typed
+            or cells.numerals[0].readable.mean() > 0.9
+            and not cells.words[0].str.contains(r"^0\d").any()
+            else "category"
+        )
+    if trusted or kind != "category" or not 3 <= len(cells.counts) <= len(labels.names) + 1:
+        return None
+    names, codes = cells.words
+    places, own = (
+        np.array(class_places(each, labels.names)) for each in (names.to_list(), labels.names)
+    )
+    named = ((places >= 0) | cells.among(BLANK_NUMBERS)).all() and (places >= 0).sum() >= 3
+    return "second label" if named and (places[codes] == own[labels.codes]).mean() > 0.5 else None
 
-    def pictures(held: StoredColumn) -> StoredColumn:
-        files = [root / name.replace("\\", "/") for name in held.levels]
-        return StoredColumn(held.name, "picture", Images(files, shape))
 
-    return {key: pictures(h) if h.kind == "picture" else h for key, h in columns.items()}
-
-
-def _asked_kinds(settings: DataSettings) -> dict[str, Kind]:
-    kinds: dict[str, Kind] = dict.fromkeys(headings(settings.number_columns), "number")
-    kinds |= dict.fromkeys(headings(settings.category_columns), "category")
-    kinds |= dict.fromkeys(headings(settings.text_columns), "text")
-    return kinds | (
-        {heading(settings.picture_column): "picture"} if settings.picture_column else {}
+def _groups(table: Table, places: Sequence[int], asked: bool) -> np.ndarray | None:
+    """A number for each person or thing, and 0 for a blank. The coarsest identifier counts."""
+    columns = {table.names[place]: table.columns[place].column for place in places}
+    repeats = Counter({name: c.count() - c.drop_nulls().n_unique() for name, c in columns.items()})
+    if not (asked or +repeats):
+        return None
+    [(name, _)] = repeats.most_common(1)
+    if not asked:
+        text = f"{name} recurs, so the rows that share it stay on one side of the split."
+        table.findings.append(Finding(f"{text} To choose another column, set group-column."))
+    cells = columns[name].cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+    return np.where(
+        cells.is_in([*BLANK_NUMBERS]).to_numpy(), 0, cells.str.strip_suffix(".0").hash().to_numpy()
     )
 
 
-def _note_blanks(table: Table, key: str, stops: bool) -> None:
-    words = table.words(key)
-    if (blank := words.among([""])[words.codes]).any():
-        where = table.frame.at(int(blank.argmax()))
-        table.findings.append(Finding(f"{where}: {table.name(key)} is empty.", stops))
+def _times(table: Table, place: int, given: Mapping[str, Any]) -> np.ndarray:
+    cells = table.columns[place]
+    kind = "date" if not cells.typed and cells.dates.readable.any() else "number"
+    [format] = table.decide({place: {**given, "kind": kind}}).values()
+    if (values := cells.read(format)).odd:
+        table.findings.append(
+            problem(f"time-column needs a date or a number in each row of {cells.name}.")
+        )
+        table.read({place: format})
+    return np.where(np.isnan(values.numbers), -np.inf, values.numbers)
 
 
-def _labelled_rows(table: Table, keys: Sequence[str]) -> np.ndarray:
-    """Drops the other rows, and returns the numbers that these have in the whole table."""
-    keep = np.ones(len(table.frame), dtype=bool)
-    for key in keys:
-        words = table.words(key)
-        keep &= ~words.among([""])[words.codes]
+def _labelled_rows(table: Table, places: Sequence[int]) -> np.ndarray:
+    """Drops the others, and returns these rows' numbers, by which owners' corrections know them."""
+    filled, keep = table.frame.filled(), ~np.any([table.blanks(place) for place in places], axis=0)
     if not keep.any():
-        raise FpinError(f"{table.frame.path} has no row with a {table.name(keys[0])!r}.")
-    if not keep.all():
-        lines = [str(line) for line in table.frame.lines[~keep]]
+        raise FpinError(f"{table.frame.path} has no row with a {table.names[places[0]]!r}.")
+    if lines := [str(line) for line in table.frame.lines[filled & ~keep]]:
         notice = f"{len(lines)} rows have no label, and are left out. They are at {listed(lines)}."
         table.findings.append(Finding(f"{table.frame.path}: {notice}"))
-        table.keep(keep)
-    return np.flatnonzero(keep) + 1
+    if not keep.all():
+        table.keep(table.frame.where(keep))
+    return np.flatnonzero(keep[filled]) + 1
 
 
-def _label_findings(table: Table, key: str, labels: Coded) -> list[Finding]:
+def _label_findings(table: Table, name: str, labels: Coded) -> list[Finding]:
     """Class numbers start near zero, and names recur. Anything else would buy a useless model."""
-    if table.settings.classes or len(labels.names) <= 10:
+    settings = table.settings
+    if settings.classes or settings.data_version == 1 or len(labels.names) <= 10:
         return []
-    keys = [class_key(name) for name in labels.names[:2000]]
-    numbers = [number for each in keys if (number := number_in(bare(each))) is not None]
-    opening = f"{table.frame.path}: {table.name(key)}, with {len(labels.names)} different values,"
+    keys = {class_key(name) for name in labels.names[:2000]} - BLANK_NUMBERS
+    read = [(np.fmin(point, comma), unit) for point, comma, unit in map(numeral, keys)]
+    [(unit, _)] = Counter(unit for _, unit in read).most_common(1)
+    numbers = [number for number, own in read if own in ("", unit) and np.isfinite(number)]
+    opening = f"{table.frame.path}: {name}, with {len(labels.names)} different values,"
     way_out = "If those are classes, list them in classes."
-    if len(numbers) < 0.9 * len(set(keys) - BLANK_NUMBERS) or not numbers:
+    if len(numbers) < 0.9 * len(keys):
         unique = len(labels.names) > 0.9 * len(labels) > 20
         return [problem(f"{opening} looks like a name or a text, not a class. {way_out}")] * unique
-    whole = all(number % 1 == 0 for number in numbers)
-    if whole and len(numbers) <= 20:
+    whole = not unit and all(number % 1 == 0 for number in numbers)
+    if whole and len(numbers) <= FEW_KINDS:
         return []
-    like_indices = min(numbers) >= -1 and max(numbers) <= 100  # a small site has few of each
-    if whole and (
-        like_indices and min(numbers) <= 2 or np.median(np.bincount(labels.codes)) >= FEW
-    ):
+    like_indices = -1 <= min(numbers) <= 2 and max(numbers) <= 100  # a small site has few of each
+    if whole and (like_indices or np.median(np.bincount(labels.codes)) >= FEW):
         return [Finding(f"{opening} may be a measurement. Each value is taken as a class.")]
     text = f"{opening} {NOT_CLASSES}, and fpin does no regression. {way_out}"
     return [Finding(text, stops=True, measured=True)]
 
 
-def _is_second_label(held: StoredColumn, values: np.ndarray, labels: Coded) -> bool:
-    """Another annotator's column gives the answer away. With two classes, so might any `yes`."""
-    if held.kind != "category" or len(held.levels) < 3:
-        return False
-    places = np.array([*class_places(held.levels, labels.names), -1])
-    if (places[:-1] < 0).any():
-        return False
-    own = np.array(class_places(labels.names, labels.names))[labels.codes]
-    return bool((places[np.nan_to_num(values, nan=-1).astype(int)] == own).mean() > 0.5)
-
-
-def _unnamed(frame: Frame) -> str:
-    columns = enumerate(zip(frame.header.names, frame.cells, strict=True), 1)
-    return listed(
-        [str(n) for n, (name, cells) in columns if not name and (cells.cast(pl.String) != "").any()]
-    )
-
-
 def _without_totals(frame: Frame) -> Frame:
-    if len(frame) < 3 or not says_total(str(column[-1]) for column in frame.cells):
+    """Nor the empty rows at its end."""
+    count = len(frame) - int(frame.filled()[::-1].argmax()) if len(frame) else 0
+    frame = frame.where(np.arange(len(frame)) < count)
+    if count < 3 or not says_total(str(column[-1]) for column in frame.cells):
         return frame
-    for column in frame.cells:
-        cells = column.cast(pl.String).fill_null("").str.strip_chars()
-        try:
-            numbers = numbers_in(cells, decimal_mark(cells.tail(500), frame.header.separator))
-        except Ambiguous:
-            continue
-        if adds_up(np.nansum(numbers[:-1]), numbers[-1]):
-            return frame.where(np.arange(len(frame)) < len(frame) - 1)
+    for cells in (Cells("", column) for column in frame.cells if not column.dtype.is_nested()):
+        for mark in ".,":
+            numbers = cells.numerals[0].settled(mark)[0][cells.words[1]]
+            if adds_up(np.nansum(numbers[:-1]), numbers[-1]):
+                return frame.where(np.arange(count) < count - 1)
     return frame

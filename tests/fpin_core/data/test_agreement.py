@@ -45,13 +45,13 @@ def test_classes_that_only_look_alike_stay_apart():
     assert len(examined(dataset=path)[1].data.classes) == 7
 
 
-def test_sites_with_other_class_names_other_units_or_skipped_files_get_a_notice():
+def test_sites_with_other_class_names_other_units_or_skipped_files_are_named():
     sites("x,label", lambda s, n, x, y, label: (x * 1000 ** (s == 3), ["ab", "cd"][s // 2][label]))
     write("sites/4.txt", "x,label", [])
     pl.DataFrame({"column": ["x"]}).write_excel("sites/codebook.xlsx")
-    told = notices(simulated()[0])
+    told = notices(overview := simulated()[0])
     assert "These sites share no class: 0, 1 (a, b); 2, 3 (c, d)" in told
-    assert "times as large at 3" in told
+    assert "x lies far from the others' at 3" in problems(overview)
     assert "skipped 4.txt, codebook.xlsx" in told
 
 
@@ -83,7 +83,14 @@ def test_sites_agree_on_kinds_categories_and_fill_values():
     def cells(site, row, x, y, label):
         smoker = [("no", "yes"), ("0", "1"), ("False", "True"), ("", "")][site][row % 4 == 0]
         children = "3+" if (site, row % 10) == (1, 0) else row % 3
-        return x, "" if site == 2 else 10 * site, smoker, f"ward {site + row % 2}", children, label
+        return (
+            x,
+            "" if site == 2 else 10 * site,
+            smoker,
+            f"ward {site + row // 2 % 2}",
+            children,
+            label,
+        )
 
     nodes = sites("x,dose,smoker,ward,children,label", cells)
     deploy(nodes)
@@ -147,9 +154,11 @@ def test_a_column_that_hardly_varies_in_the_test_data_is_scaled_as_the_nodes_hav
 
 def test_one_node_cannot_skew_the_scaling_of_a_server_with_test_data():
     nodes = sites("x,y,label", lambda s, n, x, y, label: (x * (1e6 if s == 0 else 1), y, label))
-    deploy(nodes, rounds=1, test_data=write("test.csv", "x,y,label", points(60)))
+    own = {"rounds": 1, "test_data": write("test.csv", "x,y,label", points(60))}
+    with pytest.raises(FpinError, match="x lies far from the others' at owner-0"):
+        deploy(nodes, **own)
+    deploy(nodes, **own, trust_columns="x")
     assert ledger().facts()["schema"]["scale"][0] < 3
-    assert "times as large at owner-0" in " ".join(summary_of(Path("run")).data.notices)
 
 
 def test_the_operator_is_told_which_node_cannot_train_and_why():
@@ -173,9 +182,7 @@ def test_a_continuous_label_stops_a_deployment_before_it_spends():
 
 def test_words_where_the_others_have_numbers_stop_a_simulation():
     sites("x,sex,label", lambda s, n, x, y, label: (x, "mf"[n % 2] if s == 0 else n % 2, label))
-    assert "0.csv holds sex as category, but the others hold it as number" in problems(
-        simulated()[0]
-    )
+    assert "0.csv, line 2: sex is 'm', which is not a number" in problems(simulated()[0])
     assert simulated(category_columns="sex")[0].schema.columns[1].categories == ("0", "1", "f", "m")
 
 
@@ -217,7 +224,7 @@ def test_a_task_can_change_a_table_that_fpin_has_read(fpin):
     )
     path = write("t.csv", "x,kind,label", [(n % 7, "ab"[n % 2], n % 2) for n in range(140)])
     own = {"task": "doubling_task:Doubling", "app_dir": str(Path.cwd()), "learning_rate": 0.1}
-    summary = run(**OWN_DATA, **own, dataset=path)
+    summary = run(**OWN_DATA, **own, dataset=path, trust_columns="kind")
     assert (summary.data.classes, agreed()["x"]["fill"]) == (["0!", "1!"], 6)
     rows = json.loads(fpin("predict", "run", path, "--format", "json"))
     assert np.all([row["prediction"] == f"{n % 2}!" for n, row in enumerate(rows)])

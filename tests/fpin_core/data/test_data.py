@@ -22,7 +22,7 @@ def picture(path, colour, mode="RGB", size=(9, 7)):
 
 
 def table(path, header="a,b,c,d,label", rows=120, seed=0, extra=lambda row: ""):
-    x, y = blobs(rows, seed=seed)
+    x, y = blobs(rows, seed=seed, spread=1.5)
     lines = [f"{','.join(map(str, x[n]))},{['no', 'yes'][y[n]]}{extra(n)}" for n in range(rows)]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text("\n".join([header, *lines]) + "\n")
@@ -81,7 +81,12 @@ def test_a_spreadsheets_table_reads_like_a_clean_one():
     Path("saved.CSV").write_text(
         "\ufeffPatients;;\n\n" + text.replace("label", " Label ").replace("\n", "\r\n;;\n")
     )
-    assert store("saved.CSV").manifest == store("clean.csv").manifest
+    saved, clean = (agree([store(name).manifest]) for name in ("saved.CSV", "clean.csv"))
+    assert (saved.features, saved.mean, saved.classes) == (
+        clean.features,
+        clean.mean,
+        clean.classes,
+    )
     assert np.array_equal(store("saved.CSV").array("inputs"), store("clean.csv").array("inputs"))
 
 
@@ -173,4 +178,4 @@ def test_an_open_store_outlives_a_refresh_of_its_cache():
     first = store(table("t.csv"))
     assert store(table("t.csv", rows=10)).manifest.samples == 10
     samples = first.everything(agree([first.manifest]))
-    assert (samples.read().shape, first.ids(samples.rows)[-1]) == ((120, 4), "row 120")
+    assert (samples.read().shape, "row 120" in first.ids(samples.rows)) == ((120, 4), True)

@@ -9,10 +9,13 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 
 from client_app.simulation.world import World
 from fpin_core.base.errors import FpinError
 from fpin_core.data.encoding.encoder import Encoder
+from fpin_core.data.sources import pinned
 from fpin_core.learning.learner import _latest
 
 from nodes import Node, deploy, on
@@ -22,6 +25,7 @@ from support import (
     examined,
     flags,
     ledger,
+    notices,
     points,
     problems,
     run,
@@ -154,12 +158,12 @@ def vit():
 def test_the_posters_damage_is_done_to_the_pictures_before_they_are_encoded(vit):
     market = {"noise": "hybrid", "noisy_share": 0.5, "encoder_precision": "float32"}
     bare, world = World(small(**market)), World(small(**market, **vit))
-    encoder = Encoder("vit", Path("vit"), "picture", torch.device("cpu"))
+    encoder = Encoder(small(**market, **vit), "picture", torch.device("cpu"))
     assert sum(world.shard(client).spoiled_inputs.sum() for client in range(8)) > 20
     for client in range(8):
         pixels, vectors = bare.shard(client).samples, world.shard(client).samples
         assert np.array_equal(vectors.labels, pixels.labels)
-        assert vectors.read() == pytest.approx(encoder.pictures([*pixels.read()], 16), abs=1e-4)
+        assert vectors.read() == pytest.approx(encoder.pictures([*pixels.read()]), abs=1e-4)
 
 
 def test_pictures_are_encoded_from_folders_and_from_tables(fpin, vit):
@@ -214,3 +218,75 @@ def test_a_node_that_builds_other_frozen_parameters_fails_aloud(caplog, monkeypa
     with pytest.raises(FpinError, match="the node failed"):
         frozen_nodes(on_round=tamper, rounds=8)
     assert "frozen parameters are not those" in caplog.text
+
+
+def pooled_as(mode, prompt=""):
+    """Saves the tiny model as sentence-transformers does."""
+    body = Transformer("bert")
+    prompts = {"prompts": {"query": prompt}, "default_prompt_name": "query"} if prompt else {}
+    model = SentenceTransformer(modules=[body, Pooling(32, pooling_mode=mode)], **prompts)
+    model.save(mode, create_model_card=False)
+    return model
+
+
+def cosines(ours, theirs):
+    return torch.cosine_similarity(torch.as_tensor(ours), torch.as_tensor(theirs).float())
+
+
+def encoder_in(folder, kind, **more):
+    settings = pinned(small(encoder=folder, encoder_precision="float32", **more))
+    return Encoder(settings, kind, torch.device("cpu"))
+
+
+@pytest.mark.parametrize(("mode", "prompt"), [("mean", ""), ("cls", "a day "), ("lasttoken", "")])
+def test_a_text_is_prompted_and_pooled_as_its_model_says(bert, mode, prompt):
+    texts = ["good", "the film a poor book", "fine day"]
+    theirs = pooled_as(mode, prompt).encode(texts)
+    assert encoder_in(mode, "text").texts(texts) == pytest.approx(theirs, abs=1e-5)
+    plain = encoder_in("bert", "text").texts(texts)
+    assert (cosines(plain, theirs).min() > 0.999) == (mode == "mean")
+
+
+def test_a_folders_pooling_is_part_of_its_revision(bert):
+    pooled_as("cls")
+    pooled_as("mean")
+    shutil.copytree("mean", "changed")
+    shutil.copy("cls/1_Pooling/config.json", "changed/1_Pooling")
+    assert len({pinned(small(encoder=name)).encoder_revision for name in ("mean", "changed")}) == 2
+
+
+@pytest.mark.parametrize("family", ["CLIP", "MobileViT"])
+def test_a_picture_is_prepared_by_its_models_processor(family):
+    torch.manual_seed(0)
+    processor = getattr(transformers, f"{family}ImageProcessor")(
+        size={"shortest_edge": 72}, crop_size={"height": 64, "width": 64}
+    )
+    if family == "CLIP":
+        vision = {"image_size": 64, "patch_size": 16, **TINY}
+        config = transformers.CLIPConfig(vision_config=vision, text_config=TINY)
+    else:
+        config = transformers.MobileViTConfig(image_size=64, initializer_range=0.3)
+    model = transformers.AutoModel.from_config(config).eval()
+    for part in (model, processor):
+        part.save_pretrained("seer")
+    rng = np.random.default_rng(0)
+    pictures = [
+        rng.integers(256, size=(h, 90, 3), dtype=np.uint8) // np.uint8([1, 2, 4]) for h in (50, 130)
+    ]
+    with torch.no_grad():
+        features = model.get_image_features if family == "CLIP" else model
+        theirs = features(**processor(pictures, return_tensors="pt")).pooler_output
+    assert encoder_in("seer", "picture").pictures(pictures) == pytest.approx(
+        theirs.numpy(), rel=1e-3, abs=1e-5
+    )
+
+
+def test_text_that_the_encoder_cannot_read_stops_the_run_and_cut_text_is_counted(bert):
+    def with_texts(text):
+        return write("t.csv", "review,label", [(text(n), n % 2) for n in range(60)])
+
+    foreign = with_texts(lambda n: "ภาพยนตร์ " * (1 + n))
+    assert "cannot read most of 60" in problems(examined(**bert, dataset=foreign)[0])
+    assert examined(**bert, dataset=foreign, trust_columns="review")[1]
+    long = with_texts(lambda n: "good " * (n + 1 + 600 * (n < 7)))
+    assert " 7 " in notices(examined(**bert, dataset=long)[0])

@@ -42,10 +42,9 @@ def test_the_metrics_are_scikit_learns_however_the_samples_are_split(classes):
 
 
 def test_a_model_that_always_says_no_scores_what_guessing_does(fpin):
-    path = write(
-        "t.csv", "x,y,label", [(x, y, "yes" if c else "no") for x, y, c in rare(1600, gap=0)]
-    )
-    fpin("run", "--out", "run", *flags(**OWN_DATA, dataset=path, validation_samples=100))
+    rows = [(x + n / 1e6, y, "yes" if c else "no") for n, (x, y, c) in enumerate(rare(1600, gap=0))]
+    path = write("t.csv", "x,y,label", rows)
+    fpin("run", "--out", "run", *flags(**OWN_DATA, dataset=path, validation_samples=100), status=1)
     summary = json.loads(Path("run/summary.json").read_text())
     for scores in (summary["metrics"], summary["baseline"]):
         assert (scores["accuracy"], scores["balanced_accuracy"]) == (0.9, 0.5)
@@ -59,7 +58,8 @@ def test_a_model_that_always_says_no_scores_what_guessing_does(fpin):
 
 def test_validation_samples_take_the_same_share_of_each_class():
     overview, _ = examined(dataset=write("t.csv", "x,y,label", rare(2000)), validation_samples=250)
-    assert overview.splits["test"] == overview.splits["validation"] == [225, 25]
+    for split in ("test", "validation"):  # but for a few copies, which stay together
+        assert overview.splits[split] == pytest.approx([225, 25], abs=1)
 
 
 def test_predict_gives_each_probability_and_the_users_identifier(fpin):
