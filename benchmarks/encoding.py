@@ -66,7 +66,8 @@ def _race(
         began = time.perf_counter()
         store = open_store(str(Path("table.csv").absolute()), settings)
         took = time.perf_counter() - began
-        vectors = store.everything(agree([store.manifest])).read()
+        samples = store.everything(agree([store.manifest]))
+        vectors = samples.read(np.argsort(samples.rows))
         speeds = len(items) / took, slow / took
         rows.append([kind, f"fpin, {precision}", *speeds, _accuracy(vectors, labels)])
     return rows

@@ -123,7 +123,7 @@ def _as_whole(column: pl.Series) -> pl.Series:
     found = column.to_frame().select(
         cells.cast(pl.Int64, strict=False), whole=cells.str.contains(_WHOLE).all()
     )
-    return found[column.name] if found["whole"][0] else column
+    return found[column.name] if found["whole"].all() else column
 
 
 def _is_regular(frame: Frame) -> bool:

@@ -71,7 +71,7 @@ def csv_header(path: Path, columns: Sequence[str]) -> Header:
     with open_text(path, _SAVE_AS) as file:
         top = list(islice(file, HEADER_WITHIN))
     start = next((n for n, line in enumerate(top) if fold(columns[0]) in fold(line)), 0)
-    sample = "".join(line for line in top[start:] if line.strip())[:_SAMPLE]
+    sample = "".join(line for line in top[start:] if line.strip())[:_SAMPLE].replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample else None
     mark = (dialect and dialect.delimiter) or ","
     reader, candidates = csv.reader(top, delimiter=mark, skipinitialspace=True), []

@@ -230,3 +230,10 @@ def test_a_workbook_with_two_tables_is_not_guessed_at():
             pl.DataFrame({"x": [1], "label": [0]}).write_excel(book, sheet)
     with pytest.raises(FpinError, match="several sheets: 2023, 2024"):
         read_table(Path("t.xlsx"), small())
+
+
+def test_old_line_endings_a_null_byte_and_a_bare_header_crash_nothing():
+    Path("t.csv").write_bytes(b"id,note,label\r1,a\0b,p\r2,c,q\r")
+    assert list(read_table(Path("t.csv"), small()).labels) == ["p", "q"]
+    with pytest.raises(FpinError, match="has no row"):
+        read_table(Path(write("t.csv", "id,x,label", [])), small())
