@@ -126,15 +126,12 @@ class Layout:
             elif column.kind == "category":
                 places = np.array([*class_places(held[place].levels or (), column.categories), -1])
                 self._categories[n] = np.where(places < 0, np.nan, places)
-                some = stored[:: len(stored) // _SAMPLE + 1, place]
-                if (
-                    len(some := some[np.isfinite(some)])
-                    and (lost := (places[some.astype(int)] < 0).mean()) > 0.1
-                ):
-                    text = (
-                        f"{lost:.0%} of {column.name}'s values are rare or new, and count as blank."
-                    )
-                    self.findings.append(Finding(f"{source}: {text}"))
+                codes = stored[:: len(stored) // _SAMPLE + 1, place]
+                lost = places[codes[np.isfinite(codes)].astype(int)] < 0
+                if lost.sum() > len(lost) / 10:
+                    share = f"{lost.mean():.0%} of {column.name}'s values"
+                    text = f"{source}: {share} are rare or new, and count as blank."
+                    self.findings.append(Finding(text))
         refuse_problems(self.findings)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

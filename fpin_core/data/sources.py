@@ -106,10 +106,8 @@ def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[s
 
     check_sizes(data := _read(source, settings, silos), source)
     listing = [held.levels.files for held in data.columns.values() if held.kind == "picture"]
-    if settings.encoder:
-        refuse_problems(
-            each for each in data.findings if not each.unsettled
-        )  # before minutes of encoding
+    if settings.encoder:  # before minutes of encoding
+        refuse_problems(each for each in data.findings if not each.unsettled)
     data, vectors, bad = encoded(data, settings, source)
     write_store(data, folder, source, vectors, bad, settings)
     return [str(file) for files in listing for file in files]

@@ -21,6 +21,14 @@ SAMPLE = 20_000  # rows, which are enough to judge a column by
 _PROBE, _NEIGHBOURS = 2000, 10  # rows, and how many vote on each
 _BLOCK = 2**15  # rows, which stay in the processor's cache
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_LIKE_A_PERSON = (
+    "Each {} has one label, as a person might, so the rows that share it stay on one side of the "
+    "split. If it is a feature like any other, list it in trust-columns."
+)
+_DRIFTS = (
+    "The latest rows by {} are far harder to predict than others, so they are the test samples. "
+    "To test on any rows, list it in trust-columns."
+)
 
 
 class Split(NamedTuple):
@@ -42,23 +50,18 @@ def split_table(data: Data, labels: Indices, settings: DataSettings) -> Split:
     )
     sites = [] if data.clients is None else [Coded.of(data.clients).codes]
     order = np.argsort(row_keys([labels, *sites], keys))
-    some, groups = inputs[(first := order[:SAMPLE])], data.groups
+    first = order[:SAMPLE]
+    some, some_labels, groups = inputs[first], labels[first], data.groups
     trusted = column_places(names_in(settings.trust_columns), [each.name for each in held])
+    judged = {place: column for place, column in enumerate(held) if place not in trusted}
     alike = copies(keys, some, held)
     distinct = slice(None) if alike is None else np.unique(keys[first], return_index=True)[1]
-    for place, column in enumerate(held):
-        open = groups is None and place not in trusted and column.kind in ("number", "category")
-        if open and one_label_each(some[distinct, place], labels[first][distinct]):
-            groups = np.where(
-                np.isnan(inputs[:, place]), 0, row_keys([inputs[:, place]]) | np.uint64(1)
-            )
-            findings.append(
-                Finding(
-                    f"Each {column.name} has one label, as a person might, so the rows that share "
-                    "it stay on one side of the split. "
-                    "If it is a feature like any other, list it in trust-columns."
-                )
-            )
+    for place, column in judged.items():
+        could_be = groups is None and column.kind in ("number", "category")
+        if could_be and one_label_each(some[distinct, place], some_labels[distinct]):
+            values = inputs[:, place]
+            groups = np.where(np.isnan(values), 0, row_keys([values]) | np.uint64(1))
+            findings.append(Finding(_LIKE_A_PERSON.format(column.name)))
     asked = groups if settings.group_column else None
     groups = numbered(groups, alike)
     if data.held_out is not None:
@@ -68,23 +71,14 @@ def split_table(data: Data, labels: Indices, settings: DataSettings) -> Split:
         return Split(
             latest(data.times, together), order, together, [], -1, spells(data.times, labels, order)
         )
-    for place, column in enumerate(held):
+    some_groups = None if groups is None else groups[first]
+    for place, column in judged.items():
         is_date = column.kind == "date" and np.isnan(some[:, place]).mean() < 1 / EVERY
-        if (
-            is_date
-            and place not in trusted
-            and drifts(some, labels[first], held, place, None if groups is None else groups[first])
-        ):
-            findings.append(
-                Finding(
-                    f"The latest rows by {column.name} are far harder to predict than others, so "
-                    "they are the test samples. To test on any rows, list it in trust-columns."
-                )
-            )
+        if is_date and drifts(some, some_labels, held, place, some_groups):
+            findings.append(Finding(_DRIFTS.format(column.name)))
             times = np.nan_to_num(inputs[:, place], nan=-np.inf)
-            return Split(
-                latest(times, groups), order, groups, findings, place, spells(times, labels, order)
-            )
+            lasting = spells(times, labels, order)
+            return Split(latest(times, groups), order, groups, findings, place, lasting)
     return Split(by_class(labels, order, groups), order, groups, findings)
 
 
@@ -161,11 +155,8 @@ def copies(keys: np.ndarray, some: np.ndarray, held: Sequence[StoredColumn]) -> 
         if column.kind in FEATURES and chance > 1e-3:
             counts = np.unique(values, return_counts=True)[1]
             chance *= 0 if column.kind in ENCODED else np.square(counts / len(values)).sum()
-    return (
-        keys
-        if chance < 0.1 and len(np.unique(keys[:: len(keys) // 10**4 + 1])) > FEWEST_GROUPS
-        else None
-    )
+    varied = len(np.unique(keys[:: len(keys) // 10**4 + 1])) > FEWEST_GROUPS
+    return keys if chance < 0.1 and varied else None
 
 
 def one_label_each(values: np.ndarray, labels: Indices) -> bool:
@@ -198,11 +189,8 @@ def drifts(
     parts = []
     for column, values in zip(held, rows.T.astype(float), strict=True):
         if column.kind in NUMERIC and np.isfinite(values).any():
-            parts.append(
-                np.nan_to_num((values - np.nanmean(values)) / (np.nanstd(values) or 1)).clip(-3, 3)[
-                    :, None
-                ]
-            )
+            scaled = (values - np.nanmean(values)) / (np.nanstd(values) or 1)
+            parts.append(np.nan_to_num(scaled).clip(-3, 3)[:, None])
         elif column.kind == "category":
             parts.append(values[:, None] == np.unique(values)[:30])
     points = np.hstack(parts, dtype=np.float32)

@@ -95,7 +95,7 @@ def array_columns(schema: Schema, shape: tuple[int, ...], source: object) -> lis
 
 def _table(path: Path, schema: Schema, settings: DataSettings) -> Data:
     """Every row is answered, also a blank one, so that the answers can be pasted beside them."""
-    from fpin_core.data.readers.tables import Table
+    from fpin_core.data.readers.columns import Table
 
     formats = [Format(name=each.name, kind=each.kind, **each.spelling) for each in schema.used]
     if settings.picture_column and not formats:
@@ -125,7 +125,7 @@ def _table(path: Path, schema: Schema, settings: DataSettings) -> Data:
     own = {
         table.columns[n].name: list(table.coded(n))
         for n in sorted(shown)
-        if not table.frame.cells[n].dtype.is_nested()
+        if table.columns[n].is_plain
     }
     if blank := [str(row + 1) for row in np.flatnonzero(~table.frame.filled())]:
         table.findings.append(

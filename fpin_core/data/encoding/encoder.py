@@ -109,11 +109,9 @@ class Encoder:
             )
             for name in ("size", "crop_size") * (self.size != own_size(self.folder)):
                 sides = dict(getattr(processor, name, None) or {})
+                ratio = self.size / own_size(self.folder)
                 setattr(
-                    processor,
-                    name,
-                    {k: round(v * self.size / own_size(self.folder)) for k, v in sides.items() if v}
-                    or None,
+                    processor, name, {k: round(v * ratio) for k, v in sides.items() if v} or None
                 )
             scaled = self._prepared([np.tile(each, (8, 8, 1)) for each in colours]).mean((2, 3))
         else:
@@ -192,13 +190,9 @@ class Encoder:
         if hasattr(self.model, "get_image_features"):
             return torch.as_tensor(self.model.get_image_features(**given).pooler_output).float()
         states: Tensor = self.model(**given).last_hidden_state.float()
-        return (
-            states.mean((2, 3))
-            if states.ndim == 4
-            else states[:, 0]
-            if self._has_token
-            else states.mean(1)
-        )
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        return states[:, 0] if self._has_token else states.mean(1)
 
     @contextmanager
     def _explained(self, fault: str) -> Iterator[None]:

@@ -46,6 +46,7 @@ class Cells:
 
     def __init__(self, name: str, column: pl.Series) -> None:
         self.name, self.typed = spaced(name)[:LONGEST_NAME], column.dtype.is_numeric()
+        self.is_plain = not (column.dtype.is_nested() or column.dtype == pl.Binary)
         odd = column.dtype.is_float() and not np.isfinite(float(column.sum()))
         self.column = column.set(~column.is_finite(), None) if odd else column
 
@@ -173,16 +174,11 @@ class Cells:
             values = np.where(np.floor(values) > days, np.nextafter(values, -np.inf), values)
         else:
             values, at_odds = self.numerals[0].settled(format.decimal)
-            odd[
-                f"but the column's decimal mark is {format.decimal!r}"
-                if format.decimal
-                else OPEN_NUMBER
-            ] = at_odds
+            mark = f"but the column's decimal mark is {format.decimal!r}"
+            odd[mark if format.decimal else OPEN_NUMBER] = at_odds
             other = self.numerals[0].readable & ~self._with_its_unit(format.unit)
-            odd[
-                "which is not a "
-                f"number{f' in {format.unit}' * (format.unit not in ('', 'fraction'))}"
-            ] = other
+            unit = "" if format.unit in ("", "fraction") else f" in {format.unit}"
+            odd[f"which is not a number{unit}"] = other
             values = np.where(other, np.nan, values)
         unread = np.isnan(values) & ~self.among(BLANK_NUMBERS) & ~np.any([*odd.values()], axis=0)
         wrong = _NOT_A.get(format.kind, "which is not a number")

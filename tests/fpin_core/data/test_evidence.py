@@ -116,6 +116,8 @@ MEASURES = ",".join(f"m{n}" for n in range(10))
     [
         ("subject id", lambda n: n * 13, {}),
         ("who", lambda n: f"P{n:03}", {}),
+        ("who", lambda n: f"P{n:03}", {"ignore_columns": "who"}),
+        ("subject id", lambda n: n * 13, {"ignore_columns": "subject id"}),
         ("cow", lambda n: 400 + n, {}),
         ("farm", lambda n: f"F{n // 4}", {"group_column": "Farm"}),
     ],
