@@ -39,7 +39,7 @@ def visit(browser, page):
 
 
 def test_the_pages_open_offline_with_no_errors_and_show_names_as_text(fpin, browser):
-    x, y = blobs(200)
+    x, y = blobs(200, spread=1.5)
     rows = [
         f"{x[n, 0]},{x[n, 1]},<i>{y[n]},{[HOSTILE, '<script>', 'plain'][n % 3]}" for n in range(200)
     ]
