@@ -15,6 +15,7 @@ BLANKS = frozenset(
 BLANK_NUMBERS = BLANKS | {"none", "missing", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _TRUTHS = {"true": "1", "false": "0"}
 _ANSWERS = {"yes": "1", "no": "0"}
+AS_DIGITS = _TRUTHS | _ANSWERS
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{0,30})?(e[-+]\d{1,2})?", re.ASCII)
 
 
@@ -95,10 +96,6 @@ def keys_of(names: Sequence[str]) -> list[str]:
     """What a task is told that the columns are called."""
     alike = Counter(map(heading, names))
     return [heading(name) if alike[heading(name)] == 1 else name for name in names]
-
-
-def is_truth(value: str) -> bool:
-    return fold(value) in _TRUTHS or fold(value) in _ANSWERS
 
 
 def number_in(key: str) -> float | None:

@@ -11,12 +11,18 @@ import polars as pl
 from fpin_core.data.readers.dates import OF_EITHER_CENTURY, days_in, times_in
 from fpin_core.data.readers.numerals import COULD_BE_GROUPED, CURRENCIES, Twofold, numeral
 from fpin_core.data.schema import ENCODED, FEW, NUMERIC, Format, Kind
-from fpin_core.data.spelling import BLANK_NUMBERS, BLANKS, LONGEST_NAME, names_an_identifier, spaced
+from fpin_core.data.spelling import (
+    AS_DIGITS,
+    BLANK_NUMBERS,
+    BLANKS,
+    LONGEST_NAME,
+    names_an_identifier,
+    spaced,
+)
 from mechanism.arrays import Indices
 
 MOST_LEVELS = 10_000  # the commonest values that are kept of a column of words
 FEW_KINDS = 20  # up to so many values are a category's, whatever else they look like
-_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _EXACT = 2**24  # float32 tells no larger whole numbers apart
 
 OPEN_NUMBER = (
@@ -50,9 +56,18 @@ class Cells:
         odd = column.dtype.is_float() and not np.isfinite(float(column.sum()))
         self.column = column.set(~column.is_finite(), None) if odd else column
 
-    @cached_property
+    @property
     def words(self) -> tuple[pl.Series, Indices]:
         """The distinct cells in order, and each row's place among them."""
+        return self._distinct[:2]
+
+    @property
+    def counts(self) -> Indices:
+        """Of the rows that hold each of the `words`."""
+        return self._distinct[2]
+
+    @cached_property
+    def _distinct(self) -> tuple[pl.Series, Indices, Indices]:
         column = self.column if self.column.dtype == pl.Categorical else self.column.cast(pl.String)
         column = column.cast(pl.Categorical)
         column = column.fill_null("") if column.has_nulls() else column
@@ -61,13 +76,8 @@ class Cells:
         cells = pl.Series(present, dtype=pl.UInt32).cat.to(column.dtype).cast(pl.String)
         ranks = np.zeros(len(counts), np.min_scalar_type(-len(counts)))
         ranks[present] = (cells := cells.str.strip_chars()).rank("dense").to_numpy() - 1
-        self._counts = np.bincount(ranks[present], counts[present]).astype(np.intp)
-        return cells.unique().sort(), ranks.take(codes)
-
-    @property
-    def counts(self) -> Indices:
-        """Of the rows that hold each of the `words`."""
-        return self.words and self._counts
+        totals = np.bincount(ranks[present], counts[present]).astype(np.intp)
+        return cells.unique().sort(), ranks.take(codes), totals
 
     def among(self, marks: Iterable[str]) -> np.ndarray:
         return np.asarray(self.words[0].str.to_lowercase().is_in(list(marks)).to_numpy())
@@ -75,7 +85,7 @@ class Cells:
     @cached_property
     def numerals(self) -> tuple[Twofold, np.ndarray]:
         """With each cell's unit. Polars takes the plain ones, and the rest go one by one."""
-        cells = self.words[0].str.to_lowercase().replace(_TRUTHS)
+        cells = self.words[0].str.to_lowercase().replace(AS_DIGITS)
         point, comma = (
             np.nan_to_num(
                 each.cast(pl.Float64, strict=False).to_numpy(),
@@ -130,7 +140,7 @@ class Cells:
         if self.typed:
             return self._kind_of_numbers(self.column.drop_nulls())
         cells, filled = self.words[0], ~self.among(BLANK_NUMBERS)
-        if filled.any() and (self.among(_TRUTHS) == filled).all():
+        if filled.any() and (self.among(AS_DIGITS) == filled).all():
             return "true/false"
         if self._mostly(
             self.dates.readable | cells.str.contains(OF_EITHER_CENTURY).to_numpy(), filled, few=0
