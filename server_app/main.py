@@ -7,6 +7,9 @@ from flwr.app import Context
 from flwr.common import log
 from flwr.serverapp import Grid, ServerApp
 
+# Flower's simulation loads both apps in two threads, under one lock, and takes a module that is
+# half imported for a whole one. So the ClientApp is imported here, while that lock is held.
+import client_app  # noqa: F401
 from fpin_core.base.errors import FpinError, printable
 from fpin_core.base.files import flower_home
 from fpin_core.base.machine import device_in_use

@@ -79,6 +79,11 @@ def test_help_names_every_figure_and_loads_neither_torch_nor_flower():
     assert not re.search(r"\| +(torch|flwr|numpy)$", done.stderr, re.M)
 
 
+def test_loading_the_server_app_leaves_no_import_of_the_client_app_to_race_with_flowers():
+    code = "import sys; from server_app import app; sys.modules['client_app'].app"
+    subprocess.run([sys.executable, "-c", code], cwd=PROJECT, check=True)
+
+
 def test_paths_in_a_settings_file_are_taken_from_its_folder():
     Path("conf").mkdir()
     Path("conf/s.toml").write_text('\ufeffDataset = "d.csv"\nmax_bid = 7\npolicy = "FedAvg"\n')
