@@ -9,7 +9,6 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
-from client_app.labels.suspects import rank_suspects
 from client_app.simulation.world import Shard, World
 from fpin.engines.trained import trained_model
 from fpin.figures.plan import PARTITIONS, Plan
@@ -40,8 +39,8 @@ def judged(run: Result) -> Iterator[tuple[Shard, Floats, Floats]]:
     world, learner = World(run.settings), trained_model(run.folder).learner
     for shard in map(world.shard, range(len(world.accounts))):
         logits = learner.logits(shard.samples)
-        found = rank_suspects(logits, shard.samples.labels, learner.schema.uneven)
-        yield shard, softmax(logits), found.chances[np.argsort(found.positions)]
+        found = learner.objective.suspects(logits, shard.samples.labels)
+        yield shard, softmax(logits), found.chances
 
 
 def _scores(run: Result) -> list[list[float]]:

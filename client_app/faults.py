@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fpin_core.base.errors import FpinError
-from fpin_core.data.findings import Problems
-from fpin_core.protocol.messages import NOT_CLASSIFICATION
 
 EXPECTED = FpinError, OSError  # these need no traceback
 
@@ -25,5 +23,4 @@ def blamed_on(code: int) -> Iterator[None]:
     except Fault:
         raise
     except EXPECTED as error:
-        measured = isinstance(error, Problems) and any(each.measured for each in error.findings)
-        raise Fault(NOT_CLASSIFICATION if measured else code, str(error)) from error
+        raise Fault(code, str(error)) from error

@@ -21,7 +21,7 @@ from fpin_core.config.settings import A_FOLDER, Settings
 from fpin_core.data.checks import unknown_classes
 from fpin_core.data.findings import refuse_problems
 from fpin_core.data.schema import Schema
-from fpin_core.data.sources import open_as_it_is
+from fpin_core.data.sources import open_for
 from fpin_core.data.store import Samples, Store
 from fpin_core.protocol.messages import (
     NO_ENCODER,
@@ -44,6 +44,8 @@ class OwnSite(Site):
         own = {"device": config.device, "data-dir": ""}
         if self.privacy:  # in bfloat16, a text's vector depends a little on those beside it
             own["encoder-precision"] = "float32"
+        if self.privacy and settings.objective == "amounts":  # or one odd label would show
+            own["number-columns"] = f"{settings.number_columns},{settings.label_column}"
         if config.encoder and settings.encoder:
             own["encoder"] = str(config.encoder.expanduser().resolve())
         elif settings.encoder.startswith(A_FOLDER):
@@ -57,12 +59,12 @@ class OwnSite(Site):
     def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
         with blamed_on(WRONG_NODE_SETTINGS):
             (own := NodeConfig.parse(config)).check_still_private()
-            return cls(own, settings, request.hold_out and not own.privacy)
+            return cls(own, settings, (request.hold_out or own.train_alone) and not own.privacy)
 
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
         with blamed_on(UNREADABLE_DATA):
-            store = open_as_it_is(self.config.source, self.settings)
+            store = open_for(self.settings.objective, self.config.source, self.settings)
             refuse_problems(each for each in store.findings if not each.unsettled)
             return store
 

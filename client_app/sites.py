@@ -16,7 +16,7 @@ from client_app.labels.corrections import corrected
 from client_app.privacy import Privacy
 from client_app.receipts import ReceiptBook
 from fpin_core.config.settings import Settings
-from fpin_core.data.schema import Schema
+from fpin_core.data.schema import FEW, Schema
 from fpin_core.data.spelling import class_places
 from fpin_core.data.store import Samples, Store
 from fpin_core.data.summaries import named_classes
@@ -112,7 +112,12 @@ class Site(ABC):
         return self.store.ids(samples.rows)
 
     def may_count(self, samples: Samples, schema: Schema) -> np.ndarray:
-        """Which samples are of classes that the node has named. Counts would reveal the others."""
+        """Which samples are of classes that the node has named. Counts would reveal the others.
+
+        Of amounts it is all, unless they are so few that their sums would reveal them.
+        """
+        if schema.amount:
+            return np.full(len(samples), len(samples) >= FEW)
         return np.isin(
             samples.labels, class_places(named_classes(self.store.manifest), schema.classes)
         )

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from client_app.memory import Memory
 from client_app.sites import Site
 from fpin_core.base.seeds import derive
 from fpin_core.learning.accounting import Release
-from fpin_core.learning.alone import best_alone
+from fpin_core.learning.alone import outputs_alone
 from fpin_core.learning.learner import Learner
+from fpin_core.learning.objectives import objective_of
+from fpin_core.learning.objectives.objective import Objective
 from fpin_core.learning.recipes import recipe_class
 from fpin_core.protocol.messages import (
     EVALUATE,
@@ -31,8 +34,8 @@ from fpin_core.protocol.messages import (
     pack,
 )
 from fpin_core.protocol.records import to_record, to_weights
-from mechanism.arrays import Floats, Indices
-from mechanism.labels import losses
+from mechanism.amounts import Errors
+from mechanism.arrays import Floats
 from mechanism.metrics import Tally
 
 Trained = tuple[TrainReply, ArrayRecord, ArrayRecord | None]  # with the model and the notes
@@ -48,7 +51,7 @@ def train(request: Request, site: Site, content: RecordDict) -> Trained:
         recipe = kind(learner, samples, round, seed, notes, memory.recall(round))
         with np.errstate(invalid="ignore"):  # the server says so if training has diverged
             site.behaviour.work(recipe)
-            loss = losses(learner.logits(samples), samples.labels)
+            loss = learner.objective.losses(learner.logits(samples), samples.labels)
     memory.keep(round, recipe.memory)
     reply = TrainReply.model_construct(
         token=request.token,
@@ -91,7 +94,7 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
         weights = load(site.privacy.job(job.hexdigest(), trained))
     except NotTrainablePrivately as error:
         raise Fault(NO_PRIVATE_TRAINING, str(error)) from None
-    chance = size * math.log(len(request.data_schema.classes))
+    chance = size * objective_of(request.data_schema).chance_loss
     reply = TrainReply(
         token=request.token, round=round, samples=size, loss_sum=chance, importance=chance
     )
@@ -101,43 +104,47 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
 
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
     with _learner(EVALUATE, request, site, content) as learner:
-        held_out = site.held_out(learner.schema)
-        logits = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
+        held_out, objective = site.held_out(learner.schema), learner.objective
+        outputs = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
         counted = site.may_count(held_out, learner.schema) & request.details
         more: dict[str, Any] = {}
         if request.survey:
             more["survey"] = site.behaviour.tell_survey(_survey(learner, site, request.round))
         if request.alone and site.trains_alone and len(held_out):
-            start, own = to_weights(content.array_records["notes"]), site.training(learner, 0)
-            alone = best_alone(learner, start, own, held_out, request.round)
-            more["alone"] = _scored(request, alone, held_out.labels, counted)
-    return pack(_scored(request, logits, held_out.labels, counted).model_copy(update=more))
+            start = partial(to_weights, content.array_records["notes"])
+            own = site.training(learner, 0)
+            alone = outputs_alone(learner, start, own, held_out, request.round)
+            more["alone"] = _scored(request, objective, alone, held_out.labels, counted)
+    reply = _scored(request, objective, outputs, held_out.labels, counted)
+    return pack(reply.model_copy(update=more))
 
 
 def _scored(
-    request: Request, logits: Floats, labels: Indices, counted: np.ndarray
+    request: Request, objective: Objective, outputs: Floats, labels: np.ndarray, counted: np.ndarray
 ) -> EvaluateReply:
-    tally = Tally.of(logits[counted], labels[counted], coarse=True)
+    tally = (
+        objective.tally(outputs[counted], labels[counted], coarse=True) if counted.any() else None
+    )
+    are_classes = labels.dtype.kind != "f"
     return EvaluateReply(
         token=request.token,
         round=request.round,
         samples=len(labels),
-        correct=int((logits.argmax(axis=1) == labels).sum()),
-        loss_sum=float(losses(logits, labels).sum()),
-        details=Details.of(tally) if tally.samples else None,
+        correct=int((objective.answers(outputs) == labels).sum()) * are_classes,
+        loss_sum=float(objective.losses(outputs, labels).sum()),
+        details=Details.of(tally) if isinstance(tally, Tally) else None,
+        errors=tally if isinstance(tally, Errors) else None,
         survey=None,
     )
 
 
 def _survey(learner: Learner, site: Site, round: int) -> Survey:
-    from fpin_core.learning.noise_rate import fit_noise
-
-    samples = site.training(learner, round)
-    logits = learner.logits(samples)
+    samples, objective = site.training(learner, round), learner.objective
+    outputs = learner.logits(samples)
     return Survey(
         samples=len(samples),
-        noise_rate=fit_noise(logits, samples.labels, learner.schema.uneven).rate,
-        disagreements=int((logits.argmax(axis=1) != samples.labels).sum()),
+        noise_rate=objective.suspects(outputs, samples.labels).noise_rate,
+        disagreements=int(objective.disagreements(outputs, samples.labels).sum()),
     )
 
 

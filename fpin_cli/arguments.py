@@ -75,6 +75,7 @@ COMMANDS: dict[str, list[Any]] = {
         "Apply a run's model to new files.",
         _one("folder", "DIR", "a run folder, or a node's TOML file or state-dir", Path),
         _one("inputs", "PATH", "images, folders of them, tables or .npz files", Path, nargs="+"),
+        _one("--threshold", "P", "of two classes, name the rare one from this probability", float),
         *(_MODEL, _FORMAT),
     ],
     "auction:auction": [

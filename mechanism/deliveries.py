@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mechanism.arrays import Floats, Indices
-from mechanism.labels import best_sharpness, softmax
+from mechanism.arrays import Floats
 
 # Each of these can cost a winner its pay, so each leans towards the winner.
 
@@ -49,6 +48,12 @@ def looks_trained(changes: Iterable[np.ndarray]) -> bool:
     matrices = [each.reshape(len(each), -1) for each in moved if each.ndim > 1]
     telling = [each for each in matrices if min(each.shape) >= 2 and max(each.shape) >= LEAST_WIDTH]
     return any(map(_has_structure, sorted(telling, key=np.size))) if telling else bool(moved)
+
+
+def without_shrinking(weights: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The change, less any common factor. Weight decay on a random start looks like noise."""
+    change, size = weights - start, float(np.vdot(start, start))
+    return np.asarray(change - float(np.vdot(change, start)) / (size or 1) * start)
 
 
 def is_balanced(matrix: np.ndarray) -> bool:
@@ -118,15 +123,14 @@ def has_twin(ways: Floats, place: int, varied: bool) -> bool:
     return bool(apart and similarity(ways[place], ways[nearest], ways[crowd]) > least)
 
 
-def gain(logits: Floats, before: Floats, labels: Indices) -> float:
-    """How surely a small step from `before` towards `logits` lowers the loss, in standard errors.
+def gain(change: Floats, errors: Floats) -> float:
+    """How surely a small step along a `change` in outputs lowers the loss, in standard errors.
 
-    The loss is taken at the best sharpness, so merely making a model more timid does no harm.
+    `errors` are the way in which each output should move.
     """
-    errors = np.eye(before.shape[1])[labels] - softmax(best_sharpness(before, labels) * before)
-    slopes = (errors * (logits - before)).sum(axis=1)
+    slopes = (errors * change).sum(axis=1)
     return float(
-        slopes.mean() / max(slopes.std(), 1e-30) * np.sqrt(min(len(labels), MOST_TEST_SAMPLES))
+        slopes.mean() / max(slopes.std(), 1e-30) * np.sqrt(min(len(errors), MOST_TEST_SAMPLES))
     )
 
 

@@ -22,11 +22,18 @@ def losses(logits: Floats, labels: Indices) -> Floats:
     return np.asarray(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels])
 
 
-def best_sharpness(logits: Floats, labels: Indices) -> float:
-    """The factor for `logits` that gives the lowest loss, which is convex in it."""
+def best_sharpness(logits: Floats, labels: Indices, doubt: float = 0.0) -> float:
+    """The factor for `logits` that gives the lowest loss, which is convex in it.
+
+    A share `doubt` of each label is spread over all classes.
+    """
+    margin = doubt * (logits[np.arange(len(labels)), labels] - logits.mean(axis=1)).mean()
 
     def stops_falling(place: int) -> bool:
-        here, after = (losses(each * logits, labels).mean() for each in _SHARPNESSES[place:][:2])
+        here, after = (
+            losses(each * logits, labels).mean() + each * margin
+            for each in _SHARPNESSES[place:][:2]
+        )
         return bool(after >= here)
 
     return float(_SHARPNESSES[bisect_left(range(len(_SHARPNESSES) - 1), True, key=stops_falling)])

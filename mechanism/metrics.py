@@ -98,6 +98,26 @@ def auc(tally: Tally) -> float:
     return float(np.mean(areas)) if areas else np.nan
 
 
+def auc_error(tally: Tally) -> float:
+    """The mean of the classes' standard errors, by DeLong's method with one more pair at even."""
+    errors = []
+    for _, positives, negatives in tally.ranks:
+        if positives.sum() and negatives.sum():
+            variance = 0.0
+            for own, other in ((positives, negatives), (negatives, positives)):
+                beaten = (other.cumsum() - other / 2) / other.sum()
+                scatter = own @ (beaten - own @ beaten / own.sum()) ** 2
+                variance += (scatter + 1 / 4) / (own.sum() * (own.sum() + 1))
+            errors.append(np.sqrt(variance))
+    return float(np.mean(errors)) if errors else np.nan
+
+
+def accuracy_error(tally: Tally) -> float:
+    """Agresti and Coull's standard error, which is not 0 for a few samples without a mistake."""
+    share = (tally.correct + 2) / (tally.samples + 4)
+    return float(np.sqrt(share * (1 - share) / (tally.samples + 4)))
+
+
 def log_loss(tally: Tally) -> float:
     return tally.loss_sum / tally.samples
 

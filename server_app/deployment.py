@@ -1,6 +1,7 @@
 """Real nodes, which describe their data and keep it."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from flwr.serverapp import Grid
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.config.settings import Settings
 from fpin_core.data import checks
-from fpin_core.data.agreement import agree
-from fpin_core.data.evidence import summaries_of
+from fpin_core.data.agreement import agree, objective_among
+from fpin_core.data.evidence import Summaries, summaries_of
 from fpin_core.data.findings import Finding, refuse_problems
+from fpin_core.data.labels import asked_objective
 from fpin_core.data.overview import Overview
 from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.spelling import class_places
@@ -26,7 +28,7 @@ from strategies.policies import policy_class
 from strategies.round.market import DECLINED, described
 from strategies.transport.broadcast import EXHAUSTED, Broadcast, Sender
 from strategies.transport.replies import Unusable
-from strategies.transport.roster import Roster
+from strategies.transport.roster import Member, Roster
 
 
 class Deployment(Environment):
@@ -38,7 +40,9 @@ class Deployment(Environment):
         if facts["simulated"]:
             raise FpinError(f"{self.out} holds a simulation, which real nodes cannot go on with.")
 
-    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
+    def describe(
+        self, grid: Grid, overview: Overview, own: Manifest | None, agreed: Schema | None
+    ) -> str:
         refuse_problems(overview.findings)  # before waiting for any node
         if (settings := self.settings).true_label_column:
             raise FpinError("true-label-column is for simulations: real nodes know no truth.")
@@ -53,17 +57,15 @@ class Deployment(Environment):
                 "Set test-data to a file of them, about 400 or more. If you have none, set "
                 "policy to fpin-plus, which trusts its nodes."
             )
-        sender = Sender(self.roster, "", settings.for_real_nodes(), hold_out=True)
-        question = Broadcast(sender, DESCRIBE, 0, settings.train_deadline)  # data may need decoding
-        members, answers, silent = self.roster.members(grid, settings), {}, []
+        members, optional = self.roster.members(grid, settings), bool(own or agreed)
+        objective = agreed.objective if agreed else asked_objective(settings)
+        answers, silent = self._descriptions(grid, members, objective)
+        manifests = [each.manifest for each in answers.values() if each.manifest]
+        objective = objective or objective_among(manifests, own)
+        if any(bool(each.amount) != (objective == "amounts") for each in manifests):
+            answers, silent = self._descriptions(grid, members, objective)
         self.by_name: dict[str, Manifest] = {}
-        for account, member in members.items():
-            question.ask(account, member)
-        for answer in question.send(grid):
-            try:
-                answers[answer.account] = answer.body(Description)
-            except Unusable as reason:
-                silent.append(f"{members[answer.account].label} ({reason})")
+        self.holding_out = set[str]()
         if not (answers or optional):
             raise FpinError(
                 f"No node could describe its data: {listed(sorted(silent))}. Their logs say more."
@@ -75,7 +77,10 @@ class Deployment(Environment):
         for account in sorted(answers):
             name = members[account].label
             if manifest := answers[account].manifest:
-                self.by_name[f"{name} ({account})" if name in self.by_name else name] = manifest
+                name = f"{name} ({account})" if name in self.by_name else name
+                self.by_name[name] = manifest
+                if answers[account].trains_alone or not settings.test_data:
+                    self.holding_out.add(name)
             else:
                 private.append(name)
         if private and not (self.by_name or optional):
@@ -88,6 +93,32 @@ class Deployment(Environment):
             overview.findings.append(Finding(f"{notice} {private_notice(settings)}"))
         self.volunteers = {account for account in answers if answers[account].trains_alone}
         self.manifests = list(self.by_name.values())
+        return objective
+
+    def _descriptions(
+        self, grid: Grid, members: Mapping[str, Member], objective: str
+    ) -> tuple[dict[str, Description], list[str]]:
+        """By account. The list names the nodes that gave none, and why."""
+        sender = Sender(
+            self.roster, "", self.roster.settings_to_send(self.settings, objective), True
+        )
+        question = Broadcast(sender, DESCRIBE, 0, self.settings.train_deadline)  # it may decode
+        answers, silent = {}, []
+        for account, member in members.items():
+            question.ask(account, member)
+        for answer in question.send(grid):
+            try:
+                answers[answer.account] = reply = answer.body(Description)
+                if (
+                    objective
+                    and reply.manifest
+                    and bool(reply.manifest.amount) != (objective == "amounts")
+                ):
+                    del answers[answer.account]
+                    raise Unusable(f"its labels are not {objective}")
+            except Unusable as reason:
+                silent.append(f"{members[answer.account].label} ({reason})")
+        return answers, silent
 
     def agree(self, own: Manifest | None) -> Schema:
         return agree(self.manifests, self.settings, own)
@@ -96,9 +127,10 @@ class Deployment(Environment):
         tests = []
         for name, manifest in self.by_name.items():
             overview.findings += checks.unknown_classes(name, manifest, schema, stop=False)
-            counts = np.zeros((len(schema.classes) + 1, 2), dtype=int)
-            by_split = np.array(manifest.counts(not self.settings.test_data), int).T
-            np.add.at(counts, class_places(manifest.classes, schema.classes), by_split)
+            counts = np.zeros((schema.outputs + 1, 2), dtype=int)
+            by_split = np.array(manifest.counts(name in self.holding_out), int).T
+            places = [0] if schema.amount else class_places(manifest.classes, schema.classes)
+            np.add.at(counts, places, by_split)
             overview.sites[name] = counts[:-1, 0].tolist()
             tests.append(counts[:-1, 1])
         self.sites = {name: summaries_of(each, schema) for name, each in self.by_name.items()}
@@ -106,6 +138,9 @@ class Deployment(Environment):
         if tests and not resumed:
             overview.splits["train"] = np.sum(list(overview.sites.values()), axis=0).tolist()
             overview.splits["test"] = np.sum(tests, axis=0).tolist()
+
+    def sketches(self, schema: Schema) -> list[Summaries]:
+        return list(self.sites.values())
 
     def check_turnout(self, ledger: Ledger) -> None:
         """A node that is connected but cannot work is not what `min-nodes` asked for."""

@@ -41,8 +41,13 @@ class Environment(ABC):
         """Refuse a run that was begun in another kind of environment."""
 
     @abstractmethod
-    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
-        """Learn what the holders have. With `optional`, the server can do without."""
+    def describe(
+        self, grid: Grid, overview: Overview, own: Manifest | None, agreed: Schema | None
+    ) -> str:
+        """Learn what the holders have, and return the objective under which they have read it.
+
+        `own` describes the server's test data. A resumed run has `agreed` a schema before.
+        """
 
     @abstractmethod
     def agree(self, own: Manifest | None) -> Schema:
@@ -51,6 +56,10 @@ class Environment(ABC):
     @abstractmethod
     def count(self, schema: Schema, overview: Overview, resumed: bool) -> Samples | None:
         """Fill in the overview's counts, and return the test samples if they are at hand."""
+
+    @abstractmethod
+    def sketches(self, schema: Schema) -> list[Summaries]:
+        """Of the holders that describe their data, for the table model's bins."""
 
     @abstractmethod
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:

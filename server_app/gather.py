@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from flwr.serverapp import Grid
@@ -10,13 +11,18 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.seeds import Seed, generator
 from fpin_core.config.settings import Settings
 from fpin_core.data import checks
+from fpin_core.data.bins import with_plan
 from fpin_core.data.evidence import summaries_of, suspect_columns
 from fpin_core.data.findings import Finding, noting
+from fpin_core.data.labels import strata
 from fpin_core.data.overview import Overview
 from fpin_core.data.schema import Manifest, Schema
-from fpin_core.data.sources import open_as_it_is
+from fpin_core.data.sources import open_as_it_is, open_for
 from fpin_core.data.store import Samples
+from fpin_core.learning.alone import takes_trees
 from fpin_core.learning.learner import Learner, learner_for
+from fpin_core.learning.model_file import read_model
+from fpin_core.learning.table_model import plan_in
 from fpin_core.learning.weights import Weights
 from server_app.environment import Environment
 from strategies.federation import Federation
@@ -24,6 +30,7 @@ from strategies.policies import policy_class
 from strategies.policy import Policy
 
 FINE_TUNING_SAMPLES = 200  # the size of the FedTrans poster's auxiliary set
+TABLE_VALIDATION = 1000  # at most. A table's row says less than a picture, and is quick to judge
 
 
 def examine(
@@ -40,8 +47,16 @@ def examine(
             own = open_as_it_is(settings.test_data, settings)
             findings += [each for each in own.findings if not each.unsettled]
     with noting(findings):
-        holders.describe(grid, overview, optional=bool(own or agreed))
+        objective = holders.describe(grid, overview, own.manifest if own else None, agreed)
+        if own and bool(own.manifest.amount) != (objective == "amounts"):
+            own = open_for(objective, settings.test_data, settings)
+            findings += [each for each in own.findings if not each.unsettled]
         schema = overview.schema = agreed or holders.agree(own.manifest if own else None)
+        if schema.amount and policy.needs_classes:
+            raise FpinError(
+                f"{settings.policy} needs classes, but {schema.amount.name} is an amount. Choose "
+                "another policy, such as fpin-appraised, fpin or fedavg."
+            )
         test = holders.count(schema, overview, resumed=agreed is not None)
         settings = holders.settings
         if own:
@@ -51,16 +66,18 @@ def examine(
                 raise FpinError(f"{own.source} holds no sample of any of the classes.")
         validation = None
         with noting(findings):
-            test, validation = _validation(test, policy, holders)
+            test, validation = _validation(test, policy, holders, schema)
         for name, samples in (("test", test), ("validation", validation)):
             if samples is not None:
                 overview.splits[name] = samples.counts(len(schema.classes))
-        if policy.hidden_validation and validation:
+        if policy.hidden_validation and validation and not schema.amount:
             findings += checks.thin_validation(schema, overview.splits)
         overview.test_groups = test.cases() if test else None
         if agreed is None:
             findings += _suspect_columns(holders, own.manifest if own else None, schema)
         _check(overview, holders, schema, test, settings)
+        if agreed is None and not any(each.stops for each in findings):
+            schema = _planned(schema, holders, overview)
         learner, start = _model(settings, schema, agreed is not None)
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
         if not any(each.stops for each in findings):
@@ -96,15 +113,26 @@ def _check(
     findings += [each for part in (holders.train, test) if part for each in part.findings]
     findings += checks.columns_left_out(schema)
     findings += checks.misnamed_columns(holders.manifests, settings)
-    findings += checks.separate_vocabularies(overview.sites, schema)
     findings += checks.pictures(holders.manifests, schema, settings)
-    has_classes = not any(finding.measured for finding in findings)
-    if has_classes and {"train", "test"} <= overview.splits.keys():
+    findings += checks.numbered_classes(schema, settings)
+    findings += checks.separate_vocabularies(overview.sites, schema)
+    if schema.classes and {"train", "test"} <= overview.splits.keys():
         findings += checks.class_sizes(schema, overview.splits)
         tested = overview.splits["test"]
         findings += checks.untrained_classes(holders.manifests, schema, tested, settings)
     if holders.train and test and (settings.test_data or holders.manifests[0].own_split):
         findings += checks.trained_on(holders.train, test)
+
+
+def _planned(schema: Schema, holders: Environment, overview: Overview) -> Schema:
+    """With the table model's plan. There is none if all holders are private."""
+    wanted = schema.columns and holders.settings.model.lower() in ("", "table")
+    if not (sketches := wanted and holders.sketches(schema)):
+        return schema
+    schema = with_plan(schema, sketches, overview.splits["train"])
+    if schema.plan and (start := holders.settings.weights):
+        return schema.model_copy(update={"plan": plan_in(read_model(Path(start)), schema.plan)})
+    return schema
 
 
 def _model(settings: Settings, schema: Schema, resumed: bool) -> tuple[Learner, Weights]:
@@ -121,12 +149,14 @@ def _model(settings: Settings, schema: Schema, resumed: bool) -> tuple[Learner, 
 
 
 def _validation(
-    test: Samples | None, policy: type[Policy], holders: Environment
+    test: Samples | None, policy: type[Policy], holders: Environment, schema: Schema
 ) -> tuple[Samples | None, Samples | None]:
     """The test samples that are left, and the validation samples."""
     settings, count = holders.settings, policy.validation_samples
     seed: Seed = settings.seed
     if policy.hidden_validation and test is not None:
+        if takes_trees(schema):
+            count = max(count, min(len(test) // 3, TABLE_VALIDATION))
         count = min(count, max(len(test) // 2, 1))
         seed = holders.hidden_seed()
     tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
@@ -146,8 +176,8 @@ def _set_aside(test: Samples | None, count: int, seed: Seed) -> tuple[Samples, S
     groups = np.arange(len(test)) if test.groups is None else test.groups[test.rows]
     firsts = order[np.sort(np.unique(groups[order], return_index=True)[1])]
     turn = np.empty(groups.max() + 1)  # how far through its class each group is
-    for label in np.unique(test.labels):
-        members = groups[firsts[test.labels[firsts] == label]]
+    for label in np.unique(labels := strata(test.labels)):
+        members = groups[firsts[labels[firsts] == label]]
         turn[members] = (np.arange(len(members)) + 0.5) / len(members)
     ranked = groups[firsts][np.argsort(turn[groups[firsts]], kind="stable")]
     sizes = np.bincount(groups)

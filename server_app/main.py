@@ -18,6 +18,7 @@ from fpin_core.config.settings import Settings, paths_in
 from fpin_core.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.run_folder import REPORT, settings_to_resume
+from fpin_core.ledger.scores import in_a_word
 from server_app.report.summary import NO_BETTER, summary_of
 from server_app.run import federation_run
 
@@ -66,5 +67,5 @@ def _serve(grid: Grid, context: Context) -> None:
 
 
 def _log_round(entry: Round) -> None:
-    accuracy = "" if entry.accuracy is None else f", accuracy {entry.accuracy:.1%}"
-    log(INFO, "Round %d: %s spent%s", entry.round, show(entry.spent), accuracy)
+    score = in_a_word(entry)
+    log(INFO, "Round %d: %s spent%s", entry.round, show(entry.spent), score and f", {score}")

@@ -31,6 +31,7 @@ from fpin_core.ledger.run_folder import (
     settings_to_resume,
 )
 from server_app.deployment import Deployment
+from server_app.diagnosis import diagnose
 from server_app.environment import Environment
 from server_app.gather import examine
 from server_app.report.alternatives import read_alternatives
@@ -76,6 +77,7 @@ def federation_run(
         write_whole(out / MODEL, folder.ledger.model_file().read_bytes())
         write_summary(out)
         record_ending(folder.ledger, out / SUMMARY)
+        _diagnose(strategy)
         if report:
             _weigh_alternatives(grid, holders, strategy)
             write_report(out)
@@ -131,6 +133,14 @@ def _facts_to_resume(holders: Environment) -> dict[str, Any]:
         holders.check_resumable(facts := ledger.facts())
         check_change(ledger, holders.settings)
         return facts
+
+
+def _diagnose(strategy: PaidFederation) -> None:
+    federation, round = strategy.federation, strategy.ledger.last_round().round
+    if round and federation.test:
+        federation.learner.load(read_model(strategy.ledger.model_file()))
+        found = diagnose(federation.learner, federation.test, federation.validation, round)
+        found.write(strategy.folder.path)
 
 
 def _weigh_alternatives(grid: Grid, holders: Environment, strategy: PaidFederation) -> None:

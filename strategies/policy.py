@@ -41,6 +41,7 @@ class Policy(ABC):
     fixed_seats: ClassVar[bool] = False  # fit the winners to the budget before reading bids
     validation_samples: ClassVar[int] = 0  # the fewest that it can work with
     hidden_validation: ClassVar[bool] = False  # draw those in secret; at most half of the test set
+    needs_classes: ClassVar[bool] = False  # a run on amounts then stops before it starts
     start_notice: ClassVar[str] = ""  # what an operator must know, said before the first round
     aggregator: Aggregator = WeightedMean()
 

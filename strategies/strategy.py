@@ -133,7 +133,7 @@ class PaidFederation(Strategy):
         self.on_round(entry)
         if scores is None:
             return None
-        values = {**scores.metrics.model_dump(), "loss": scores.metrics.log_loss}
+        values = {**scores.metrics.model_dump(), "loss": scores.metrics.loss}
         return MetricRecord({name: v for name, v in values.items() if isinstance(v, float)})
 
     def settle(self, grid: Grid) -> None:

@@ -5,13 +5,16 @@ import gzip
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from client_app.simulation.world import World
 from fpin.engines.local import LocalGrid, run_locally
 from fpin_core.config.settings import Settings
+from fpin_core.data.schema import Schema
 from fpin_core.learning.learner import Learner
+from fpin_core.learning.objectives.classes import Classes
 from fpin_core.ledger.ledger import Ledger
 from mechanism import rank
 from server_app.gather import examine
@@ -58,9 +61,20 @@ def books(out="run"):
         }
 
 
-def policy(name, learner=None, validation=None, **changes):
+NO_MODEL = SimpleNamespace(  # for a test that looks at none
+    weights=dict, trainable=[], labels=None, objective=None, schema=SimpleNamespace(amount=None)
+)
+
+
+def policy(name, learner=NO_MODEL, validation=None, **changes):
     settings = small(policy=name, **changes)
     return policy_class(settings)(Setup(settings, 0, settings.rounds, learner, validation))
+
+
+def classes(count):
+    """The objective for that many."""
+    names = tuple(map(str, range(count)))
+    return Classes(Schema(classes=names, shape=(1,), features=(), mean=(0,), scale=(1,)))
 
 
 def call(round, bids):
@@ -124,6 +138,16 @@ def points(count, seed=0, gap=4.0, label=lambda row: row % 2):
     """Rows of x, y and a label of 0 or 1, which a `gap` of 4 makes easy and one of 0 impossible."""
     rng = np.random.default_rng(seed)
     return [[*rng.normal(gap * label(n), 1, 2).round(2).tolist(), label(n)] for n in range(count)]
+
+
+def costs(count, seed=0, skew=0.0):
+    """Rows of x, y, a kind and an amount. Without `skew`, the best model has an R² of 0.9."""
+    rng = np.random.default_rng(seed)
+    x, y, noise = rng.normal(0, 1, (3, count)).round(3)
+    kinds = rng.choice(["a", "b"], count)
+    level = 0.7 * x + 0.8 * np.abs(y) + 0.8 * (kinds == "a") + 0.32 * noise
+    amounts = 100 * np.exp(skew * level) if skew else 500 + 50 * level
+    return [list(row) for row in zip(x, y, kinds, amounts.round(2), strict=True)]
 
 
 def examined(**changes):

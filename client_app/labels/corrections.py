@@ -21,20 +21,20 @@ def key_of(sample: str) -> str:
     return normalize("NFC", " ".join(sample.split()))
 
 
-def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, int], list[FpinError]]:
-    """The class index for each corrected sample, and an error for each row that names no class."""
+def read_corrections(folder: Path, schema: Schema) -> tuple[dict[str, float], list[FpinError]]:
+    """Each corrected sample's class index or amount, and an error for each row that has neither."""
     if not (folder / FILE_NAME).exists():
         return {}, []
     sheet = read_sheet(folder / FILE_NAME, ["sample", "correction"])
-    corrections, errors = {}, []
     samples, names = (sheet.texts(name, required=False) for name in ("sample", "correction"))
-    cells = zip(samples, names, class_places(names, schema.classes), strict=True)
-    for row, (sample, name, place) in enumerate(cells):
-        if place >= 0:
-            corrections[key_of(sample)] = place
-        elif name:
-            errors.append(sheet.error(row, f"{name!r} is not one of {listed(schema.classes, 30)}"))
-    return corrections, errors
+    if schema.amount:
+        labels, slips = sheet.numbers_and_slips("correction")
+    else:
+        labels, known = [*class_places(names, schema.classes)], listed(schema.classes, 30)
+        slips = {n: f"{names[n]!r} is not one of {known}" for n, at in enumerate(labels) if at < 0}
+    filled = [row for row, name in enumerate(names) if name]
+    corrections = {key_of(samples[row]): labels[row] for row in filled if row not in slips}
+    return corrections, [sheet.error(row, slips[row]) for row in filled if row in slips]
 
 
 def corrected(samples: Samples, ids: Sequence[str], folder: Path, schema: Schema) -> Samples:

@@ -16,7 +16,8 @@ from fpin_core.config.settings import A_FOLDER, READING, Settings, canonical, is
 from fpin_core.protocol.invitation import Invitation, reading_in
 from fpin_core.protocol.messages import UNAPPROVED_CODE, UNAPPROVED_ENCODER, UNAPPROVED_READING
 
-_HOW_TO_READ = {key for key in READING if not key.startswith(("encoder", "task", "data_version"))}
+_DECIDED_BY_A_RUN = ("encoder", "task", "data_version", "objective")
+_HOW_TO_READ = {key for key in READING if not key.startswith(_DECIDED_BY_A_RUN)}
 
 
 class Gate:

@@ -43,7 +43,8 @@ def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> list[st
         return [f"Notice: the invitation has no data settings, and with the usual ones: {fault}"]
     samples, classes = store.training_samples((), hold_out=False), len(store.manifest.classes)
     lines = [f"Notice: {finding.text}" for finding in store.findings]
-    lines += [f"{config.source} has {samples:,} samples in {classes} classes."]
+    labels = f" in {classes} classes" if classes else ", whose labels are amounts"
+    lines += [f"{config.source} has {samples:,} samples{labels}."]
     if not config.cost_function:
         lines += [f"With all of them, the bid is {show(config.bid(1, samples) or 0)}."]
     else:

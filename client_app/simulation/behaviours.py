@@ -72,17 +72,15 @@ class Relabel(Honest):
     """Overwrites every label with the global model's prediction."""
 
     def shown_labels(self, stored: Indices, global_logits: Callable[[], Floats]) -> Indices:
-        return np.asarray(global_logits().argmax(axis=1))
+        return self.world.objective.answers(global_logits())
 
 
 class Launder(Honest):
     """Overwrites only the labels that the global model takes to be wrong."""
 
     def shown_labels(self, stored: Indices, global_logits: Callable[[], Floats]) -> Indices:
-        from fpin_core.learning.noise_rate import fit_noise
-
-        fit = fit_noise(global_logits(), stored, self.world.schema.uneven)
-        return np.asarray(fit.posteriors.argmax(axis=1))
+        found = self.world.objective.suspects(global_logits(), stored)
+        return np.where(found.chances > 0.5, found.suggestions, stored)
 
 
 class Clean(Honest):

@@ -34,12 +34,12 @@ class Scale(Tampering):
 
 
 class Poison(Honest):
-    """From its second job on, trains towards the class after each label."""
+    """From its second job on, trains towards the class after each label, or a shifted amount."""
 
     def work(self, recipe: "Recipe") -> None:
         learner, samples = recipe.learner, recipe.samples
         if "seen" in recipe.memory:
-            wrong = (samples.labels + 1) % len(learner.schema.classes)
+            wrong = learner.objective.shifted(samples.labels)
             learner.fit(samples, wrong, recipe.round, recipe.seed)
         else:
             recipe.train()

@@ -8,30 +8,34 @@ import numpy as np
 
 from fpin_core.base.seeds import generator, uniforms
 from fpin_core.config.groups import TruthSettings
-from mechanism.arrays import Floats, Indices
+from fpin_core.learning.objectives.classes import Classes
+from fpin_core.learning.objectives.objective import Objective
+from mechanism.arrays import Floats
 
 _CONFUSABLE = np.array([8, 9, 4, 5, 3, 3, 3, 5, 0, 1])  # FedTrans's, for CIFAR-10
 
 
 @dataclass(frozen=True)
 class Damage:
-    """What spoiling needs. `outside` gives that many images from beyond the task's classes."""
+    """The `pool` has the data's labels. `outside` gives that many images of other things."""
 
     rng: np.random.Generator
-    classes: int
+    objective: Objective
+    pool: np.ndarray
     outside: Callable[[int], np.ndarray]
 
 
-def any_other(labels: Indices, damage: Damage) -> Indices:
-    return (labels + damage.rng.integers(1, damage.classes, len(labels))) % damage.classes
+def any_other(labels: np.ndarray, damage: Damage) -> np.ndarray:
+    return damage.objective.scrambled(labels, damage.pool, damage.rng)
 
 
-def next_class(labels: Indices, damage: Damage) -> Indices:
-    return (labels + 1) % damage.classes
+def next_class(labels: np.ndarray, damage: Damage) -> np.ndarray:
+    return damage.objective.shifted(labels)
 
 
-def confusable(labels: Indices, damage: Damage) -> Indices:
-    return _CONFUSABLE[labels] if damage.classes == 10 else next_class(labels, damage)
+def confusable(labels: np.ndarray, damage: Damage) -> np.ndarray:
+    of_ten = isinstance(damage.objective, Classes) and len(damage.objective.names) == 10
+    return _CONFUSABLE[labels] if of_ten else next_class(labels, damage)
 
 
 def open_set(images: np.ndarray, damage: Damage) -> np.ndarray:
@@ -69,7 +73,7 @@ class Noise:
     """The kinds of damage, among which each client's spoiled samples are split evenly."""
 
     rates: Callable[[TruthSettings, list[str]], Floats]
-    to_labels: tuple[Callable[[Indices, Damage], Indices], ...] = ()
+    to_labels: tuple[Callable[[np.ndarray, Damage], np.ndarray], ...] = ()
     to_images: tuple[Callable[[np.ndarray, Damage], np.ndarray], ...] = ()
 
 

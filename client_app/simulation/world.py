@@ -1,7 +1,7 @@
 """The simulated truth. Every process builds the same one from the settings; no policy sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,10 +15,12 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.seeds import generator
 from fpin_core.config.settings import Settings
 from fpin_core.data.agreement import agree
+from fpin_core.data.labels import strata
 from fpin_core.data.schema import Schema
 from fpin_core.data.sources import as_agreed, open_store
 from fpin_core.data.spelling import fold, ordered_names
 from fpin_core.data.store import Samples, Store
+from fpin_core.learning.objectives import objective_of
 from fpin_core.ledger.ledger import Ledger
 from mechanism.arrays import Floats, Indices
 
@@ -48,7 +50,10 @@ class World:
         self.train, self.test = self.store.split(self.schema, not settings.test_data, strict=False)
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
         self.noise = NOISES[settings.added_noise]
+        self.objective = objective_of(self.schema)
         self._pictures = Pictures(settings, self.schema, self.store)
+        if settings.noise == "label" and self.schema.used and not self._pictures.encoded:
+            self.noise = replace(self.noise, to_images=())  # a table has no picture to swap
 
     @cached_property
     def owners(self) -> list[int]:
@@ -129,7 +134,7 @@ class World:
         """Its stored labels, the places of its damaged pictures, and a function to make those."""
         clean = self.train.take(self._dealt[1][client])
         rng = generator(self.settings.seed, "noise", 0, self.accounts[client])
-        damage = Damage(rng, len(self.schema.classes), partial(self._pictures.outside, rng=rng))
+        damage = Damage(rng, self.objective, self.truth, partial(self._pictures.outside, rng=rng))
         spoiled = rng.permutation(len(clean))[: round(self.rates[client] * len(clean))]
         flips, spoilers = self.noise.to_labels, self.noise.to_images
         parts = np.array_split(spoiled, max(len(flips) + len(spoilers), 1))
@@ -162,10 +167,10 @@ class World:
         deal = PARTITIONS[settings.partition]
         width = max(2, len(str(clients - 1)))
         accounts = [f"client-{index:0{width}d}" for index in range(clients)]
-        shards = deal(self.truth, clients, size, settings.dirichlet_alpha, rng)
+        shards = deal(bands := strata(self.truth), clients, size, settings.dirichlet_alpha, rng)
         if settings.noise == "given":
             rates, wrong = self.noise.rates(settings, accounts), self.train.labels != self.truth
-            shards = with_mistakes(shards, rates, self.truth, wrong, rng)
+            shards = with_mistakes(shards, rates, bands, wrong, rng)
         return accounts, shards
 
     def check(self) -> None:
@@ -185,8 +190,31 @@ class World:
             )
         if (column := self.settings.true_label_column) and not self.store.has("true_labels"):
             raise FpinError(f"{self.settings.dataset} has no true-label-column {column!r}.")
+        if self.schema.amount and self.settings.behaviour == "hide-class":
+            raise FpinError("behaviour = 'hide-class' needs classes, but the label is an amount.")
         if self.noise.to_images:
             self._pictures.check()
+
+    def holders_of(self, test: Samples, store: Store) -> Indices:
+        """The client that would have held each of the `store`'s `test` samples out, or -1.
+
+        Where the data names no sites, each class is dealt in the clients' shares of it.
+        """
+        accounts, positions = self._dealt
+        if self.settings.real_silos:
+            if not (named := store.clients):
+                return np.full(len(test), -1)
+            places = {fold(account): place for place, account in enumerate(accounts)}
+            return np.array([places.get(fold(name), -1) for name in named.names])[
+                named.codes[test.rows]
+            ]
+        bands = strata(np.concatenate([self.truth[np.concatenate(positions)], test.labels]))
+        clients = np.repeat(np.arange(len(accounts)), [*map(len, positions)])
+        dealt, tested, found = bands[: len(clients)], bands[len(clients) :], np.full(len(test), -1)
+        for band in np.intersect1d(dealt, tested):
+            own, rows = clients[dealt == band], np.flatnonzero(tested == band)
+            found[rows] = own[((np.arange(len(rows)) + 0.5) * len(own) / len(rows)).astype(int)]
+        return found
 
 
 def _real_silos(

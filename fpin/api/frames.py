@@ -14,13 +14,15 @@ from fpin.api.predictions import Predictions, columns_of, predictions_for
 from fpin_core.base.errors import FpinError
 from fpin_core.base.extras import require
 from fpin_core.base.money import UNIT
+from fpin_core.data.schema import Schema
 from fpin_core.data.unlabelled import array_columns
 from fpin_core.learning.learner import Learner
 from fpin_core.ledger.entries import Award, Measure, Payment, Round
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.ledger.scores import TITLES
+from fpin_core.ledger.scores import Metrics
 from server_app.report.alternatives import Alternatives
-from server_app.report.summary import Client, Summary
+from server_app.report.diagnostics import Threshold
+from server_app.report.summary import Client, Summary, data_of
 
 require("frames")
 import pandas as pd  # noqa: E402
@@ -36,7 +38,10 @@ def clients(summary: Summary) -> pd.DataFrame:
 
 def rounds(ledger: Ledger) -> pd.DataFrame:
     frame = pd.DataFrame(ledger.rounds()[1:], columns=Round._fields).drop(columns="model")
-    frame = frame.astype({"accuracy": float, "loss": float}).rename(columns={"loss": "log_loss"})
+    frame = frame.astype({"accuracy": float, "loss": float})
+    if data_of(ledger).amount:
+        frame = frame.drop(columns="accuracy")
+    frame = frame.rename(columns={"loss": "log_loss" if "accuracy" in frame else "rmse"})
     return frame.assign(spent=frame["spent"] / UNIT)
 
 
@@ -56,18 +61,19 @@ def payments(ledger: Ledger) -> pd.DataFrame:
 
 
 def alternatives(found: Alternatives | None) -> pd.DataFrame:
+    titles = found.rows[0].metrics.titles if found and found.rows else Metrics().titles
     rows = [
-        [row.kind, row.name, row.samples, *(getattr(row.metrics, name) for name in TITLES)]
+        [row.kind, row.name, row.samples, *(getattr(row.metrics, name) for name in titles)]
         for row in (found.ranked() if found else ())
     ]
-    return pd.DataFrame(rows, columns=["kind", "name", "samples", *TITLES])
+    return pd.DataFrame(rows, columns=["kind", "name", "samples", *titles])
 
 
-def predictions(learner: Learner, given: Any) -> pd.DataFrame:
-    classes = learner.schema.classes
+def predictions(learner: Learner, given: Any, threshold: Threshold | None) -> pd.DataFrame:
     paths = [given] if isinstance(given, str | os.PathLike) else given
     if isinstance(paths, list) and paths and all(isinstance(p, str | os.PathLike) for p in paths):
-        return _answers([predictions_for(learner, Path(each), _warn) for each in paths], classes)
+        parts = [predictions_for(learner, Path(each), _warn) for each in paths]
+        return _answers(parts, learner.schema, threshold)
     given = [given] if isinstance(given, Mapping | pd.Series) else given
     if isinstance(given, list) and all(isinstance(row, Mapping | pd.Series) for row in given):
         given = pd.DataFrame(given)
@@ -87,14 +93,14 @@ def predictions(learner: Learner, given: Any) -> pd.DataFrame:
             )
         except FpinError as error:
             raise FpinError(str(error).replace(str(file), "The data")) from None
-    frame = _answers([found], classes).drop(columns="sample")
+    frame = _answers([found], learner.schema, threshold).drop(columns="sample")
     return frame.set_axis(given.index[: len(frame)]) if isinstance(given, pd.DataFrame) else frame
 
 
-def _answers(parts: list[Predictions], classes: Sequence[str]) -> pd.DataFrame:
-    chances = np.concatenate([part.chances for part in parts])
+def _answers(parts: list[Predictions], schema: Schema, threshold: Threshold | None) -> pd.DataFrame:
+    chances, classes = np.concatenate([part.values for part in parts]), schema.classes
     columns = {f"p({name})": chances[:, place] for place, name in enumerate(classes)}
-    return pd.DataFrame({**columns_of(parts, _as_values(classes)), **columns})
+    return pd.DataFrame({**columns_of(parts, schema, threshold, _as_values(classes)), **columns})
 
 
 def _as_values(classes: Sequence[str]) -> list[object]:

@@ -18,6 +18,7 @@ from fpin_core.config.settings import Settings
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.run_folder import SETTINGS
+from fpin_core.ledger.scores import in_a_word
 
 
 def launch(
@@ -45,9 +46,9 @@ def launch(
             bar = stack.enter_context(progress(settings.policy, settings.rounds))
 
         def advance(entry: Round) -> None:
-            accuracy = "" if entry.accuracy is None else f"accuracy {entry.accuracy:.1%}, "
+            said = filter(None, [in_a_word(entry), f"spent {show(entry.spent)}"])
             if bar is not None:
-                bar.set_postfix_str(f"{accuracy}spent {show(entry.spent)}", refresh=False)
+                bar.set_postfix_str(", ".join(said), refresh=False)
                 bar.update(entry.round - bar.n)
 
         try:

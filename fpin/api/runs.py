@@ -107,12 +107,15 @@ class Run:
 
         return frames.alternatives(read_alternatives(self.folder, self.summary.rounds))
 
-    def predict(self, rows: Any) -> "DataFrame":
+    def predict(self, rows: Any, threshold: float | None = None) -> "DataFrame":
         """For a data frame, a list of dictionaries, an array, or files as `fpin predict` takes."""
         from fpin.api import frames
+        from fpin.api.predictions import chosen_threshold
         from fpin.engines.trained import trained_model
 
-        return frames.predictions(trained_model(self.folder).learner, rows)
+        trained = trained_model(self.folder)
+        chosen = chosen_threshold(trained.learner.schema, trained.threshold, threshold)
+        return frames.predictions(trained.learner, rows, chosen)
 
     def export(self, file: Place) -> dict[str, Any]:
         """Write the model as ONNX, and return the description that the file holds."""

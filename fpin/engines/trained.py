@@ -10,6 +10,7 @@ from fpin_core.learning.learner import Learner
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import READING, settings_to_resume
+from server_app.report.diagnostics import Threshold, read_diagnostics
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Trained:
     learner: Learner
     round: int
     simulated: bool
+    threshold: Threshold | None
 
 
 def trained_model(folder: Path, device: str = "auto") -> Trained:
@@ -28,4 +30,5 @@ def trained_model(folder: Path, device: str = "auto") -> Trained:
     schema = Schema.model_validate({**facts["schema"], "frozen": ""})
     learner = Learner(settings, corrected(schema, folder / READING))
     learner.load(weights)
-    return Trained(settings, learner, round, facts["simulated"])
+    found = read_diagnostics(folder, round)
+    return Trained(settings, learner, round, facts["simulated"], found.threshold if found else None)

@@ -17,6 +17,7 @@ from fpin.export.inputs import Input, Raw
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
 from fpin_core.data.spelling import class_key, class_places
+from server_app.report.diagnostics import Threshold
 
 OUTPUTS = {"prediction": "The likeliest class's name.", "probabilities": "One for each class."}
 _OURS = "fpin:/"  # before every name inside the graph, so that none is a heading too
@@ -32,10 +33,13 @@ def export(folder: Path, file: Path) -> dict[str, Any]:
     raw, classes = Raw(trained.learner).eval(), trained.learner.schema.classes
     model = compose.add_prefix(_traced(raw), _OURS)
     inputs = [_open(model.graph, place, each) for place, each in enumerate(raw.inputs)]
-    _close(model.graph, classes)
+    if amount := trained.learner.schema.amount:
+        outputs = _close_with_amounts(model.graph, amount.name)
+    else:
+        outputs = _close(model.graph, classes, trained.threshold)
     model.opset_import.append(helper.make_opsetid(_ML, 2))
     about = {"version": 1, "round": trained.round, "classes": list(classes)}
-    description = {**about, "inputs": inputs, "outputs": OUTPUTS}
+    description = {**about, "inputs": inputs, "outputs": outputs}
     helper.set_model_props(model, {"fpin": json.dumps(description)})
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
@@ -95,16 +99,39 @@ def _spellings(categories: Sequence[str]) -> dict[str, int]:
     }
 
 
-def _close(graph: onnx.GraphProto, classes: Sequence[str]) -> None:
-    chances, best, names = graph.output.pop().name, f"{_OURS}/best", f"{_OURS}/classes"
+def _close_with_amounts(graph: onnx.GraphProto, name: str) -> dict[str, str]:
+    """Returns what each output means."""
+    column, flat, meaning = graph.output.pop().name, f"{_OURS}/flat", f"The expected {name}."
+    graph.initializer.append(numpy_helper.from_array(np.array([-1]), flat))
+    graph.node.append(helper.make_node("Reshape", [column, flat], ["prediction"]))
+    graph.output.append(
+        helper.make_tensor_value_info("prediction", TensorProto.FLOAT, ["rows"], meaning)
+    )
+    return {"prediction": meaning}
+
+
+def _close(
+    graph: onnx.GraphProto, classes: Sequence[str], threshold: Threshold | None
+) -> dict[str, str]:
+    chances, outputs, bars = graph.output.pop().name, dict(OUTPUTS), np.zeros(len(classes))
+    best, names, bar, margins = (
+        f"{_OURS}/{name}" for name in ("best", "classes", "bar", "margins")
+    )
+    if threshold:
+        rare, least = threshold.rare, threshold.probability
+        bars = np.where(np.array(classes) == rare, least, 1 - least)
+        outputs["prediction"] = f"The class's name. It is {rare} from a probability of {least:g}."
     graph.initializer.append(numpy_helper.from_array(np.array(classes, object), names))
+    graph.initializer.append(numpy_helper.from_array(bars.astype(np.float32), bar))
     graph.node.extend(
         [
-            helper.make_node("ArgMax", [chances], [best], axis=1, keepdims=0),
+            helper.make_node("Sub", [chances, bar], [margins]),
+            helper.make_node("ArgMax", [margins], [best], axis=1, keepdims=0),
             helper.make_node("Gather", [names, best], ["prediction"]),
             helper.make_node("Identity", [chances], ["probabilities"]),
         ]
     )
     forms: list[Any] = [(TensorProto.STRING, ["rows"]), (TensorProto.FLOAT, ["rows", len(classes)])]
-    for (name, meaning), form in zip(OUTPUTS.items(), forms, strict=True):
+    for (name, meaning), form in zip(outputs.items(), forms, strict=True):
         graph.output.append(helper.make_tensor_value_info(name, form[0], form[1], meaning))
+    return outputs

@@ -36,11 +36,12 @@ class Input:
 
 
 class Raw(nn.Module):
-    """From the `inputs`, in order, to each class's probability."""
+    """From the `inputs`, in order, to each class's probability, or to the amount."""
 
     def __init__(self, learner: Learner) -> None:
         super().__init__()
         self.model, self.task, self.schema = learner.model, learner.task, learner.schema
+        self.objective = learner.objective
         self.columns, self.inputs = self.schema.used, list[Input]()
         self.layout = Inputs(self.columns, torch)
         if kind := next((each.kind for each in self.columns if each.kind in ENCODED), None):
@@ -56,7 +57,9 @@ class Raw(nn.Module):
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         stored = self._laid_out(inputs) if self.columns else inputs[0]
-        return self.model(self.task.prepare(stored, self.schema)).float().softmax(1)  # type: ignore[no-any-return]
+        outputs = self.model(self.task.prepare(stored, self.schema)).float()
+        published: Tensor = self.objective.published(outputs, torch)
+        return published
 
     def _whole_sample(self) -> Input:
         shape, features = self.schema.shape, self.schema.features

@@ -64,7 +64,9 @@ class Audit:
         ]
         names = [f"profit_{name}" for name in Profits._fields]
         more = pd.DataFrame([self.findings[name] for name in self.profits])
-        return pd.DataFrame(rows, columns=["behaviour", *names, "accuracy"]).join(more)
+        return pd.DataFrame(
+            rows, columns=["behaviour", *names, self.results["honest"][0].measure]
+        ).join(more)
 
 
 def audit(
@@ -99,7 +101,8 @@ def audit(
         for name, runs in results.items()
     ]
     header = ["behaviour", "profit if honest", "one round", "one round (%)", "whole run"]
-    header += ["whole run (%)", "accuracy (%)", "noise (%)"]
+    score = "R² (%)" if results["honest"][0].measure == "r2" else "accuracy (%)"
+    header += ["whole run (%)", score, "noise (%)"]
     header += ["gain (% of mean)", "refused (%)", "honest refused (%)"]
     study.write_table("audit", header, rows)
     ran = results["honest"][0].settings

@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_RUNS = 10_000
-OTHERS = {"balanced_accuracy": "balanced accuracy", "auc": "AUC", "log_loss": "log loss"}
+OTHERS = {  # by the metric that comes first
+    "accuracy": {"balanced_accuracy": "balanced accuracy", "auc": "AUC", "log_loss": "log loss"},
+    "r2": {"rmse": "RMSE", "mae": "MAE"},
+}
 Case = tuple[Any, ...]  # the varied settings' values, then the policy
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`keys` are the varied settings, the policy last. `target` is an accuracy from 0 to 1."""
+    """`keys` are the varied settings, the policy last. `target` is an accuracy or an R², to 1."""
 
     study: Study
     keys: list[str]
@@ -38,9 +41,9 @@ class Comparison:
         """One row for each run. `fpin.open_run` takes its `folder`."""
         return self._frame(
             {
-                "accuracy": run.summary.accuracy,
+                run.measure: run.score,
                 "spend": run.spend,
-                **{name: getattr(run.summary.metrics, name) for name in OTHERS},
+                **{name: getattr(run.summary.metrics, name) for name in OTHERS[run.measure]},
                 "noise_correlation": run.summary.noise_correlation,
                 "spend_to_target": run.spend_to_reach(self.target),
                 "folder": str(run.folder.absolute()),
@@ -54,7 +57,7 @@ class Comparison:
         """One row for each run and each round that was evaluated."""
         return self._frame(
             {**names, "round": each.round, "spent": each.spent / UNIT}
-            | {"accuracy": each.accuracy, "log_loss": each.loss}
+            | {run.measure: each.accuracy, "rmse" if run.measure == "r2" else "log_loss": each.loss}
             for names, run in self._each()
             for each in run.scored
         )
@@ -117,7 +120,7 @@ def compare(
         cases[case] = settled({**base, **own}, study.out)
     results = study.run(cases)
     if target is None:  # one that most runs reach, so that the column compares them
-        finals = sorted(run.summary.accuracy or 0 for runs in results.values() for run in runs)
+        finals = sorted(run.score or 0 for runs in results.values() for run in runs)
         target = math.floor(90 * finals[len(finals) // 2]) / 100
     _write_tables(study, list(varied), results, target)
     _draw(study, list(varied), results)
@@ -151,7 +154,8 @@ def _write_tables(
 ) -> None:
     every = [run.summary for runs in results.values() for run in runs]
     classes = list(dict.fromkeys(name for summary in every for name in summary.metrics.recall))
-    rows, each = [], []
+    measure = next(iter(results.values()))[0].measure
+    others, rows, each = OTHERS[measure], [], []
     for case, runs in results.items():
         costs = [run.spend_to_reach(target) for run in runs]
         reached = [cost for cost in costs if cost is not None]
@@ -159,30 +163,32 @@ def _write_tables(
         accuracy, spend = spread(run.accuracy for run in runs), spread(run.spend for run in runs)
         noise = spread((run.summary.noise_correlation for run in runs), 2)
         rows.append([*case, accuracy, spend, spread(reached) + note if reached else "never", noise])
-        rows[-1] += other_metrics([run.summary.metrics for run in runs])
+        rows[-1] += other_metrics([run.summary.metrics for run in runs], measure)
         each += [
             [
                 *case,
                 run.settings.seed,
-                run.summary.accuracy,
+                run.score,
                 run.spend,
                 cost,
                 f"runs/{run.folder.name}",
-                *(getattr(run.summary.metrics, name) for name in OTHERS),
+                *(getattr(run.summary.metrics, name) for name in others),
                 *(run.summary.metrics.recall.get(name) for name in classes),
             ]
             for run, cost in zip(runs, costs, strict=True)
         ]
     goal = f"spend to reach {100 * target:g}%"
-    more = [*OTHERS.values(), *(f"recall of {name}" for name in classes)]
-    study.write_csv("runs", [*keys, "seed", "accuracy", "spend", goal, "folder", *more], each)
-    header = [*keys, "accuracy (%)", "spend", goal, "noise correlation", *OTHERS.values()]
-    study.write_table("compare", [*header, "lowest recall"], rows)
+    more = [*others.values(), *(f"recall of {name}" for name in classes)]
+    study.write_csv("runs", [*keys, "seed", measure, "spend", goal, "folder", *more], each)
+    first = "R² (%)" if measure == "r2" else "accuracy (%)"
+    header = [*keys, first, "spend", goal, "noise correlation", *others.values()]
+    study.write_table("compare", header + ["lowest recall"] * (measure != "r2"), rows)
 
 
-def other_metrics(runs: Sequence[Metrics]) -> list[str]:
-    values = [[getattr(metrics, name) for metrics in runs] for name in OTHERS]
-    values.append([min(metrics.recall.values(), default=None) for metrics in runs])
+def other_metrics(runs: Sequence[Metrics], measure: str) -> list[str]:
+    values = [[getattr(metrics, name) for metrics in runs] for name in OTHERS[measure]]
+    if measure != "r2":
+        values.append([min(metrics.recall.values(), default=None) for metrics in runs])
     return [spread((math.nan if v is None else v for v in each), 3) for each in values]
 
 

@@ -18,6 +18,7 @@ from fpin_core.config.settings import Settings
 from fpin_core.ledger.entries import Payment, Round
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import SUMMARY, settings_to_resume
+from fpin_core.ledger.scores import TITLES
 from server_app.report.summary import Summary, read_truth
 
 SECONDS = "seconds.csv"  # round, processor seconds; the one file that a rerun does not repeat
@@ -49,14 +50,28 @@ class Result:
 
     @cached_property
     def scored(self) -> list[Round]:
-        """The rounds whose accuracy was measured."""
+        """The rounds that were tested. For amounts, R² takes the place of their accuracy."""
         with self.ledger() as ledger:
-            return [entry for entry in ledger.rounds() if entry.accuracy is not None]
+            rounds, last = ledger.rounds(), self.summary.baseline
+        if last.rmse is None or last.r2 is None:
+            return [entry for entry in rounds if entry.accuracy is not None]
+        variance = last.rmse**2 / (1 - last.r2)
+        tested = [(entry, entry.loss) for entry in rounds if entry.loss is not None]
+        return [entry._replace(accuracy=1 - rmse**2 / variance) for entry, rmse in tested]
+
+    @property
+    def measure(self) -> str:
+        """The metric that runs are compared by."""
+        return "r2" if self.summary.data and self.summary.data.amount else "accuracy"
+
+    @property
+    def score(self) -> float | None:
+        return self.summary.metrics.r2 if self.measure == "r2" else self.summary.accuracy
 
     @property
     def accuracy(self) -> float:
-        """At the end, in percent."""
-        return 100 * (math.nan if self.summary.accuracy is None else self.summary.accuracy)
+        """The `score` in percent."""
+        return 100 * (math.nan if self.score is None else self.score)
 
     @property
     def spend(self) -> float:
@@ -113,7 +128,9 @@ def draw_curves(axes: Axes, cases: Mapping[str, Sequence[Result]], by_spend: boo
         every = max(len(common) // 8, 1)
         axes.plot(along, mean, label=name, color=colour, marker=marker, markevery=every, ms=4)
         axes.fill_between(along, mean - deviation, mean + deviation, color=colour, alpha=0.1, lw=0)
-    axes.set(xlabel="Spent" if by_spend else "Round", ylabel="Accuracy (%)")
+        axes.set(
+            xlabel="Spent" if by_spend else "Round", ylabel=f"{TITLES[results[0].measure]} (%)"
+        )
 
 
 def one_legend(drawing: Figure) -> None:

@@ -9,6 +9,7 @@ from fpin_core.config.settings import Settings
 from fpin_core.data.overview import Overview
 from fpin_core.data.reading import Reading
 from fpin_core.data.schema import Column, Schema
+from fpin_core.ledger.scores import shown_amount
 
 MOST_ROWS = 100  # of a table on the terminal
 
@@ -37,11 +38,14 @@ def _document(overview: Overview) -> dict[str, object]:
     classes = schema.classes if schema else ()
 
     def by_class(parts: dict[str, list[int]]) -> dict[str, dict[str, int]]:
-        return {name: dict(zip(classes, counts, strict=True)) for name, counts in parts.items()}
+        return {
+            name: dict(zip(_names(schema), counts, strict=True)) for name, counts in parts.items()
+        }
 
     return {
         "samples": sum(map(sum, overview.splits.values())),
         "shape": schema and schema.shape,
+        "objective": schema and schema.objective,
         "classes": classes,
         "splits": by_class(overview.splits),
         "sites": by_class(overview.sites),
@@ -54,12 +58,17 @@ def _document(overview: Overview) -> dict[str, object]:
     }
 
 
+def _names(schema: Schema | None) -> tuple[str, ...]:
+    """Of the counts: the classes, or the one amount."""
+    return () if not schema else (schema.amount.name,) if schema.amount else schema.classes
+
+
 def _rows(overview: Overview) -> list[Row]:
     rows: list[Row] = []
     if schema := overview.schema:
         for what, parts in (("split", overview.splits), ("site", overview.sites)):
             for where, counts in parts.items():
-                rows += [(what, c, where, n) for c, n in zip(schema.classes, counts, strict=True)]
+                rows += [(what, c, where, n) for c, n in zip(_names(schema), counts, strict=True)]
         rows += [("column", each.name, _use(each), each.kind) for each in schema.columns]
     for what, stops in (("notice", False), ("problem", True)):
         rows += [(what, "", "", text) for text in overview.texts(stops)]
@@ -79,7 +88,11 @@ def _read(overview: Overview, schema: Schema) -> list[str]:
     total = sum(map(sum, overview.splits.values()))
     shape = "" if schema.columns else f" of shape {' × '.join(map(str, schema.shape))}"
     paragraphs = [f"{total:,} samples{shape}, in {len(schema.classes)} classes."]
-    if len(schema.classes) <= 8:
+    if amount := schema.amount:
+        about = f"a mean of {shown_amount(amount.mean)}{', and is skewed' * amount.skewed}"
+        paragraphs = [printable(f"{total:,} samples{shape}. The amount {amount.name} has {about}.")]
+        paragraphs.append(_table(["samples in", "all"], [[name, *own] for name, own in parts]))
+    elif len(schema.classes) <= 8:
         rows = [[name, sum(counts), *counts] for name, counts in parts]
         paragraphs.append(_table(["samples in", "all", *schema.classes], rows))
     elif parts:

@@ -31,7 +31,7 @@ class MyTask(Task):
             nn.Linear(math.prod(schema.shape), 128),
             nn.ReLU(),
             nn.Dropout(0.1),
-            nn.Linear(128, len(schema.classes)),
+            nn.Linear(128, schema.outputs),
         )
 '''
 

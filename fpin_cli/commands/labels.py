@@ -1,10 +1,12 @@
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from client_app.labels.contact_sheet import Row, contact_sheet
 from client_app.labels.corrections import FILE_NAME, key_of, read_corrections
 from client_app.labels.previews import previews
-from client_app.labels.suspects import rank_suspects
 from client_app.node.last_model import load_model, node_model
 from client_app.simulation.site import SimulatedSite
 from client_app.simulation.world import world_for
@@ -37,31 +39,36 @@ def labels(args: Namespace) -> None:
     if slips:
         raise FpinError(f"{slips[0]} Put that right first, as the file is about to be rewritten.")
     samples = site.training(learner, round)
-    found = rank_suspects(learner.logits(samples), samples.labels, schema.uneven)
-    fixes = {sample: schema.classes[index] for sample, index in corrections.items()}
-    ranked = zip(found.positions, found.suggestions, found.chances.round(4).tolist(), strict=True)
+    found = learner.objective.suspects(learner.logits(samples), samples.labels)
+    order = np.argsort(-found.chances, kind="stable")
+
+    def written(label: Any, digits: int = 7) -> str | float:
+        return float(f"{label:.{digits}g}") if schema.amount else schema.classes[label]
+
+    fixes = {sample: written(label, 15) for sample, label in corrections.items()}
     rows = [
         Row(
             ids[at],
-            schema.classes[stored.labels[at]],
-            schema.classes[to],
-            chance,
+            written(stored.labels[at]),
+            written(found.suggestions[at], 4),
+            float(found.chances[at].round(4)),
             fixes.pop(key_of(ids[at]), ""),
         )
-        for at, to, chance in ranked
+        for at in order.tolist()
     ]
     absent = [(sample, "", "", "", name) for sample, name in fixes.items()]  # they may come back
-    top = samples.take(found.positions[: args.top])
+    top = samples.take(order[: args.top])
     page = contact_sheet(rows, previews(top, schema), found.noise_rate)
     site.folder.mkdir(parents=True, exist_ok=True)
     # The mark tells a spreadsheet that the file is UTF-8.
     write_whole(site.folder / FILE_NAME, "\ufeff" + to_csv(Row._fields, [*rows, *absent]))
     write_whole(site.folder / "labels.html", page)
     print(f"About {found.noise_rate:.0%} of {len(rows)} labels look wrong.")
-    doubted = samples.take(found.positions[found.chances > 0.5]).counts(len(schema.classes))
-    by_class = zip(schema.classes, samples.counts(len(doubted)), doubted, strict=True)
-    worst = sorted((row for row in by_class if row[1]), key=lambda row: -row[2] / row[1])
-    print(table(["label", "samples", "more likely wrong than right"], worst[:10]))
+    if classes := schema.classes:
+        doubted = samples.take(found.chances > 0.5).counts(len(classes))
+        by_class = zip(classes, samples.counts(len(classes)), doubted, strict=True)
+        worst = sorted((row for row in by_class if row[1]), key=lambda row: -row[2] / row[1])
+        print(table(["label", "samples", "more likely wrong than right"], worst[:10]))
     print(f"Look at {site.folder / 'labels.html'}\nCorrect in {site.folder / FILE_NAME}")
 
 

@@ -10,7 +10,6 @@ from fpin_core.base.errors import listed, printable
 from fpin_core.base.money import exact, show, to_millionths
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.run_folder import REPORT, SUMMARY, settings_to_resume
-from fpin_core.ledger.scores import TITLES
 from server_app.report.alternatives import read_alternatives
 from server_app.report.run_report import write_report
 from server_app.report.summary import NO_BETTER, summary_of
@@ -54,7 +53,9 @@ def export(args: Namespace) -> None:
     print(table(["input", "type", "shape", "holds"], rows[:MOST_INPUTS]))
     if len(rows) > MOST_INPUTS:
         print(f"and {len(rows) - MOST_INPUTS} more")
-    print(printable(f"Outputs: prediction, and probabilities of {listed(description['classes'])}."))
+    classes = description["classes"]
+    more = f"and probabilities of {listed(classes)}" if classes else "in the label's own unit"
+    print(printable(f"Outputs: prediction, {more}."))
     print(f"Wrote {args.out}. Its metadata has the whole description, under the key fpin.")
 
 
@@ -86,10 +87,11 @@ def closing_table(out: Path) -> str:
         silent = [[each.label, len(each.rounds), each.cause] for each in absences[:MOST_ABSENT]]
         more = [f"{out / SUMMARY} has all {len(absences)}."] * (len(absences) > MOST_ABSENT)
         lines += [table(["no bid from", "rounds", "because"], silent), *more, ""]
-    if summary.baseline.accuracy is not None:
-        sides = {"the model": summary.metrics, "the commonest class": summary.baseline}
-        rows = [[side, *map(each.shown, TITLES)] for side, each in sides.items()]
-        lines += [table(["", *TITLES.values()], rows), ""]
+    if summary.baseline.loss is not None:
+        sides = {"the model": summary.metrics, summary.guess: summary.baseline}
+        titles = summary.metrics.titles
+        rows = [[side, *map(each.shown, titles)] for side, each in sides.items()]
+        lines += [table(["", *titles.values()], rows), ""]
     if (alternatives := read_alternatives(out, summary.rounds)) and alternatives.rows:
         lines += [alternatives.verdict(summary.metrics)]
     if summary.stopped and summary.rounds < settings.rounds:
@@ -97,6 +99,11 @@ def closing_table(out: Path) -> str:
     elif summary.rounds < settings.rounds:
         lines += [f"The budget of {settings.budget:g} allows no round after {summary.rounds}."]
     accuracy = "not measured" if summary.accuracy is None else f"{summary.accuracy:.1%}"
+    score = f"accuracy {accuracy}"
+    if summary.data and summary.data.amount:
+        score = (
+            f"R² {'not measured' if summary.metrics.r2 is None else summary.metrics.shown('r2')}"
+        )
     spent = show(to_millionths(summary.total_paid))
-    lines += [f"{settings.policy}, {summary.rounds} rounds: accuracy {accuracy}, spent {spent}."]
+    lines += [f"{settings.policy}, {summary.rounds} rounds: {score}, spent {spent}."]
     return "\n".join([*lines, f"Report: {out / REPORT}"])

@@ -24,10 +24,11 @@ def compare(args: Namespace) -> None:
     print_tables(race.study.tables)
     every = [run.summary for runs in race.results.values() for run in runs]
     guessing = [summary.baseline for summary in every]
-    accuracy = spread(100 * (baseline.accuracy or math.nan) for baseline in guessing)
-    scores = zip(OTHERS.values(), other_metrics(guessing), strict=False)
-    others = ", ".join(f"{name} {value}" for name, value in scores)
-    print(f"\nAlways guessing the commonest class: accuracy {accuracy}%, {others}.")
+    measure = next(iter(race.results.values()))[0].measure
+    scores = [*zip(OTHERS[measure].values(), other_metrics(guessing, measure), strict=False)]
+    if measure == "accuracy":
+        scores.insert(0, (measure, spread(100 * (b.accuracy or math.nan) for b in guessing) + "%"))
+    print(f"\nAlways guessing {every[0].guess}: {', '.join(map(' '.join, scores))}.")
     if useless := sum(each.beats_guessing is False for each in every):
         print(f"Notice: {useless} of {len(every)} runs gave a model no better than guessing.")
     for notice in dict.fromkeys(n for each in every if each.data for n in each.data.notices):

@@ -75,6 +75,7 @@ class DataSettings(_Group):
     data_dir: str = ""
     test_data: str = ""
     validation_samples: Whole = 0
+    objective: Literal["", "classes", "amounts"] = ""
     classes: str = ""
     image_size: Annotated[int, Field(ge=0, le=1024)] = IMAGE_SIZE
     label_column: str = "label"

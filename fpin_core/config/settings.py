@@ -44,6 +44,7 @@ READING = (
         "encoder_prompt",
     ),
     *("group_column", "time_column", "feature_columns", "trust_columns", "reading", "data_version"),
+    "objective",
 )
 _TRAINING = (
     *("model", "local_epochs", "batch_size", "learning_rate", "lr_decay", "momentum", "precision"),
@@ -80,7 +81,7 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @field_validator(
         *("policy", "pricing", "partition", "noise", "precision", "device", "bad_files"),
-        *("alternatives", "deviators", "encoder_precision", "reference"),
+        *("alternatives", "deviators", "encoder_precision", "reference", "objective"),
         mode="before",
     )
     @classmethod
@@ -105,6 +106,8 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
             raise FpinError("image-size must be 4 or more, or 0 for the usual one.")
         if LARGEST_BUDGET < self.budget < math.inf:
             raise FpinError(f"budget can be at most {LARGEST_BUDGET:g}, or inf for none.")
+        if self.classes and self.objective == "amounts":
+            raise FpinError("classes is set, but objective is amounts. Leave one of them out.")
         if self.text_columns and not self.encoder:
             raise FpinError(
                 "text-columns needs an encoder, such as sentence-transformers/all-MiniLM-L6-v2."

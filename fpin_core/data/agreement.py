@@ -10,6 +10,7 @@ import numpy as np
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.config.groups import DataSettings
 from fpin_core.config.settings import names_in
+from fpin_core.data.labels import FEWEST_VALUES, agreed_objective
 from fpin_core.data.layout import parts_of
 from fpin_core.data.reading import Entry, Reading, agreed_format, same_kind
 from fpin_core.data.schema import (
@@ -18,6 +19,7 @@ from fpin_core.data.schema import (
     FEW,
     LARGEST_VALUE,
     MOST_CATEGORIES,
+    Amount,
     Column,
     ColumnSummary,
     Manifest,
@@ -40,6 +42,8 @@ from mechanism.arrays import Floats
 UNEVEN = 0.6  # of all samples, in the commonest class. Past it, guessing that class looks good
 FAR = 10  # times the spread
 SKEWED = 4  # the root mean square over the geometric mean. An exponential distribution has 2.5
+OTHER_SIGN = 0.05  # of skewed amounts, such as refunds. With more, no logarithm can model them
+AMOUNTS_GAIN = 0.25  # a squared error bends far more sharply than a class's loss
 _FIXED_SCALING = {"weekday": (1 / 7, math.sqrt(6) / 7)}
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
 
@@ -52,6 +56,28 @@ def agree(
     alike = [manifest for manifest in manifests if _form(manifest) == common]
     leading = [own] if own else alike
     given = Reading.given(settings) if settings else Reading()
+    amount = _amount(alike, own) if leading[0].amount else None
+    names = () if amount else _class_names(settings, given, leading)
+    layout = _table(alike or leading, own, given) if leading[0].columns else _arrays(leading)
+    if any(column.kind in ENCODED for column in layout.get("columns", ())):
+        layout["scale"] = [
+            scale / _head_gain(len(names), *layout["shape"]) for scale in layout["scale"]
+        ]
+    uneven = not amount and _uneven(alike or leading, names)
+    return Schema(classes=names, uneven=uneven, amount=amount, **layout)
+
+
+def objective_among(manifests: Sequence[Manifest], own: Manifest | None) -> str:
+    """The server's `own` test data decides, unless it has many classes, which may be amounts."""
+    if own and len(own.classes) < FEWEST_VALUES:
+        return "amounts" if own.amount else "classes"
+    holders = [*manifests, *filter(None, [own])]
+    return agreed_objective([(bool(each.amount), each.samples) for each in holders])
+
+
+def _class_names(
+    settings: DataSettings | None, given: Reading, leading: Sequence[Manifest]
+) -> tuple[str, ...]:
     names = (
         tuple(names_in(settings.classes) if settings else ()) or given.classes or _classes(leading)
     )
@@ -63,12 +89,30 @@ def agree(
             f"A model needs two classes or more, but there is only {list(names)}. "
             f"If one is called NA, or no node has {FEW} rows of it, list them all in classes."
         )
-    layout = _table(alike or leading, own, given) if leading[0].columns else _arrays(leading)
-    if any(column.kind in ENCODED for column in layout.get("columns", ())):
-        layout["scale"] = [
-            scale / _head_gain(len(names), *layout["shape"]) for scale in layout["scale"]
-        ]
-    return Schema(classes=names, uneven=_uneven(alike or leading, names), **layout)
+    return names
+
+
+def _amount(manifests: Sequence[Manifest], own: Manifest | None) -> Amount:
+    """The limits leave room for any value that `FEW` rows could hold, given the spread."""
+    every = [each.amount for each in [own, *manifests] if each and each.amount]
+    known = [each for each in every if each.mean]
+    rows, format = sum(each.filled for each in every), agreed_format(every, every[0].name)
+    if own and own.amount and own.amount.mean and _typical(own.amount, known[1:]):
+        known = known[:1]
+    moments = [(each.filled, each.mean, each.variance) for each in known]
+    [mean], [spread] = _pooled(moments or [(1, [0], [0])])
+    if not spread:
+        raise FpinError(
+            f"{format.name} is the same in all rows but a few, so there is nothing to learn."
+        )
+    counts, shares = np.array([each.sizes[:2] for each in known]).T
+    negative = np.average(shares, weights=counts) if counts.sum() else 0.5
+    reach = spread * max(FAR, math.sqrt(rows / FEW))
+    one_sign = (negative if mean > 0 else 1 - negative) <= OTHER_SIGN and mean != 0
+    skewed = bool(_scaling(known, mean, spread)[0]) and one_sign
+    low = 0 if negative == 0 or (skewed and mean > 0) else mean - reach
+    high = 0 if negative == 1 or (skewed and mean < 0) else mean + reach
+    return Amount(**format.model_dump(), mean=mean, scale=spread, limits=(low, high), skewed=skewed)
 
 
 def _head_gain(classes: int, inputs: int) -> float:
@@ -77,7 +121,8 @@ def _head_gain(classes: int, inputs: int) -> float:
     A class's weights learn from its own share of each batch, and a step moves the logits in
     proportion to the number of inputs. The default rate suits 10 classes and 384 inputs.
     """
-    return math.sqrt(max(classes / 10, 1) * min(384 / inputs, 1))
+    gain = math.sqrt(max(classes / 10, 1) * min(384 / inputs, 1))
+    return gain if classes else gain * AMOUNTS_GAIN
 
 
 def _form(manifest: Manifest) -> object:

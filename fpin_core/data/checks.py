@@ -10,6 +10,7 @@ from fpin_core.base.seeds import generator
 from fpin_core.config.settings import Settings, names_in
 from fpin_core.data.evidence import summaries_of
 from fpin_core.data.findings import Finding, problem
+from fpin_core.data.labels import asked_objective
 from fpin_core.data.readers.rows import suggestion
 from fpin_core.data.reading import same_kind
 from fpin_core.data.schema import FEW, Manifest, Schema
@@ -17,6 +18,7 @@ from fpin_core.data.spelling import BLANK_NUMBERS, class_places, fold, heading, 
 from fpin_core.data.store import Samples
 
 SMALLEST_FOR_AN_ENCODER = 64  # pixels
+FEW_NUMBERED = 20  # classes
 _CHUNK_VALUES = 2**21
 _LEFT_OUT = {
     "identifier": "they only tell rows apart. To use one, list it in trust-columns",
@@ -31,6 +33,8 @@ def unknown_classes(
     holder: str, manifest: Manifest, schema: Schema, stop: bool
 ) -> Iterator[Finding]:
     """Their samples are left out. With `stop`, that may happen only to a few."""
+    if schema.amount:
+        return
     places = class_places(manifest.classes, schema.classes)
     counts = np.add(*manifest.counts(True)).tolist()
     lost = {
@@ -54,6 +58,15 @@ def unknown_classes(
         yield Finding(
             f"{holder} keeps the classes of {unnamed} of its rows to itself, as they are rare. "
             "Those rows are used if their class is among the classes, and else left out."
+        )
+
+
+def numbered_classes(schema: Schema, settings: Settings) -> Iterator[Finding]:
+    whole = all(name.lstrip("-").isdecimal() for name in schema.classes)
+    if whole and len(schema.classes) > FEW_NUMBERED and not asked_objective(settings):
+        yield Finding(
+            f"The label, with {len(schema.classes)} different values, may be a measurement. Each "
+            "value is taken as a class. To say which it is, set objective to classes or amounts."
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fpin_core.data.findings import Finding
 from fpin_core.data.schema import Format, Kind
-from mechanism.arrays import Indices
+from mechanism.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,20 @@ class Coded:
 
     def __iter__(self) -> Iterator[str]:
         return (self.names[code] for code in self.codes.tolist())
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Labels that are amounts, with how they were written. A blank is NaN."""
+
+    values: Floats
+    format: Format
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[float]:
+        return map(float, self.values)
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,7 @@ class Data:
     """Labelled samples, as a reader or a `Task` returns them.
 
     `inputs` is an array with one row per sample (images are height × width × channels), or any
-    sequence of such rows; `labels` are class names or numbers. The rest is optional: which
+    sequence of such rows; `labels` are classes or amounts. The rest is optional: which
     samples are `held_out` for testing, their `ids`, the `clients` that hold them, the names
     of a table's `features`, and the `true_labels` for a simulation to score `labels` against.
 
@@ -83,12 +97,12 @@ class Data:
     """
 
     inputs: Any
-    labels: Sequence[Any] | np.ndarray | Coded
+    labels: Sequence[Any] | np.ndarray | Coded | Measured
     held_out: Sequence[bool] | np.ndarray | None = None
     ids: Sequence[str] | RowNumbers | None = None
     clients: Sequence[str] | Coded | None = None
     features: Sequence[str] = ()
-    true_labels: Sequence[Any] | np.ndarray | Coded | None = None
+    true_labels: Sequence[Any] | np.ndarray | Coded | Measured | None = None
     columns: Mapping[str, StoredColumn] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     groups: np.ndarray | None = None

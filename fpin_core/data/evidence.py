@@ -9,16 +9,17 @@ from fpin_core.config.settings import Settings, names_in
 from fpin_core.data.findings import Finding, problem
 from fpin_core.data.layout import Layout
 from fpin_core.data.reading import other_units
-from fpin_core.data.schema import ColumnSummary, Manifest, Schema
+from fpin_core.data.schema import NUMERIC, ColumnSummary, Format, Manifest, Schema
 from fpin_core.data.spelling import column_places
 from fpin_core.data.splits import SAMPLE
 from fpin_core.data.store import Samples
-from fpin_core.data.summaries import summarise_column
+from fpin_core.data.summaries import summarise_amounts, summarise_column
 
 FEWEST_ROWS = 20  # of a site, to say where its values lie
 # Two sites' means lie APART by so many times the sum of their spreads, or by fewer if one mean is
-# also a multiple of the other. Or one's values are TIMES as large. Real sites differ by less.
-APART, (APART_IF_SCALED, SCALED), TIMES = 4, (1.5, 1.9), 9
+# also a multiple of the other, and its spread is larger too. Or one's values are TIMES as large.
+# Real sites differ by less.
+APART, (APART_IF_SCALED, SCALED, SPREAD_TOO), TIMES = 4, (1.5, 1.9, 1.3), 9
 
 Summaries = Mapping[str, ColumnSummary]  # one holder's, by the schema's column
 
@@ -26,7 +27,12 @@ Summaries = Mapping[str, ColumnSummary]  # one holder's, by the schema's column
 def summaries_of(manifest: Manifest, schema: Schema) -> dict[str, ColumnSummary]:
     names, own = [each.name for each in schema.columns or schema.used], manifest.columns
     places = column_places(names, [each.name for each in own])
-    return {name: own[place] for name, place in zip(names, places, strict=True) if place >= 0}
+    found = {name: own[place] for name, place in zip(names, places, strict=True) if place >= 0}
+    return (
+        found | {schema.amount.name: manifest.amount}
+        if schema.amount and manifest.amount
+        else found
+    )
 
 
 def summaries_of_site(samples: Samples, schema: Schema) -> dict[str, ColumnSummary]:
@@ -34,20 +40,33 @@ def summaries_of_site(samples: Samples, schema: Schema) -> dict[str, ColumnSumma
     if not isinstance(samples.layout, Layout):
         return {}
     rows, held = samples.inputs[samples.rows[:SAMPLE]], samples.layout.held
-    names = [each.name for each in schema.used if each.kind == "number"]
+    names = [each.name for each in schema.used if each.kind in NUMERIC]
     places = zip(names, column_places(names, [each.name for each in held]), strict=True)
-    return {name: summarise_column(held[at], rows[:, at], rows[:, at]) for name, at in places}
+    found = {name: summarise_column(held[at], rows[:, at], rows[:, at]) for name, at in places}
+    found = {
+        name: each.model_copy(update={"filled": each.filled * len(samples) // len(rows)})
+        for name, each in found.items()
+    }
+    if amount := schema.amount:
+        found[amount.name] = summarise_amounts(
+            Format(name=amount.name, kind="number"), samples.labels
+        )
+    return found
 
 
 def suspect_columns(
     judges: Sequence[Summaries], sites: Mapping[str, Summaries], schema: Schema, settings: Settings
 ) -> Iterator[Finding]:
     """Most of the `judges` must see a column give the label away, so no one node decides that."""
-    trusted = column_places(names_in(settings.trust_columns), [each.name for each in schema.used])
-    for column in (each for place, each in enumerate(schema.used) if place not in trusted):
+    columns: list[Format] = [*schema.used, *filter(None, [schema.amount])]
+    trusted = column_places(names_in(settings.trust_columns), [each.name for each in columns])
+    terms = []
+    for column in (each for place, each in enumerate(columns) if place not in trusted):
         name, unless = column.name, "If it is really so, list it in trust-columns."
         signs = [own[name].tells for own in judges if name in own]
-        if 2 * sum(map(bool, signs)) > len(signs):
+        if 2 * signs.count("with others") > len(signs):
+            terms.append(name)
+        elif 2 * sum(map(bool, signs)) > len(signs):
             what = f"Whether {name} is blank" if "blanks" in signs else name
             yield problem(
                 f"{what} gives the label away, so it is likely known only with the answer. "
@@ -61,6 +80,12 @@ def suspect_columns(
                 f"{name} lies far from the others' at {far}, as in another unit. Convert it. "
                 f"{unless}"
             )
+    if terms:
+        yield problem(
+            f"The label can be worked out exactly from {listed(terms, 20)}, which are likely known "
+            "only with the answer. List them in ignore-columns. If it is really so, list them in "
+            "trust-columns."
+        )
 
 
 def _far_sites(held: Mapping[str, ColumnSummary]) -> str:
@@ -85,4 +110,5 @@ def _are_far(one: ColumnSummary, other: ColumnSummary) -> bool:
     apart, scaled = abs(a - b) / (s + t), max(abs(a), abs(b)) > SCALED * min(abs(a), abs(b))
     logs = one.sizes[2] - other.sizes[2], math.log(s / t)
     larger = min(logs) > math.log(TIMES) or max(logs) < -math.log(TIMES)
-    return larger or apart > (APART_IF_SCALED if scaled and a * b > 0 else APART)
+    scaled &= a * b > 0 and (s / t if abs(a) > abs(b) else t / s) > SPREAD_TOO
+    return larger or apart > (APART_IF_SCALED if scaled else APART)

@@ -7,18 +7,16 @@ from typing import NamedTuple
 from fpin_core.base.errors import FpinError
 
 MOST_IN_A_MESSAGE = 20
-NOT_CLASSES = "looks like a measurement, not a class"  # a node tells the server that much
 
 
 class Finding(NamedTuple):
-    """A notice, or a problem that `stops` a run. `measured` says that the labels are no classes.
+    """A notice, or a problem that `stops` a run.
 
     An `unsettled` problem is a spelling that the file leaves open, and the run may settle.
     """
 
     text: str
     stops: bool = False
-    measured: bool = False
     unsettled: bool = False
 
 

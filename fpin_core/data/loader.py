@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fpin_core.config.settings import Settings
-from fpin_core.data.data import Coded, Data, RowNumbers
+from fpin_core.data.data import Coded, Data, Measured, RowNumbers
 from fpin_core.data.readers.source import read_source
 from fpin_core.data.schema import Schema
 from fpin_core.data.unlabelled import read_unlabelled
@@ -24,7 +24,7 @@ class Loader:
         packed: dict[str, Any] = {
             name: list(values)
             for name, values in vars(data).items()
-            if isinstance(values, Coded | RowNumbers)
+            if isinstance(values, Coded | Measured | RowNumbers)
         }
         return replace(data, **packed)
 

@@ -14,6 +14,7 @@ class DataSummary(BaseModel):
 
     classes: list[str]
     features: list[str]
+    amount: str | None = None  # the label's name, if it is one
     train: int | None = None
     test: int | None = None
     validation: int = 0
@@ -24,13 +25,15 @@ class DataSummary(BaseModel):
     @classmethod
     def of(cls, schema: Schema) -> "DataSummary":
         features = [column.name for column in schema.used] or list(schema.features)
-        return cls(classes=list(schema.classes), features=features)
+        amount = schema.amount.name if schema.amount else None
+        return cls(classes=list(schema.classes), features=features, amount=amount)
 
     def lines(self) -> list[str]:
         sizes = {"training": self.train, "test": self.test, "validation": self.validation}
         samples = ", ".join(f"{count:,} {name}" for name, count in sizes.items() if count)
         lines = [f"Samples: {samples}."] if samples else []
-        lines += [f"{len(self.classes)} classes: {listed(self.classes)}."]
+        classes = f"{len(self.classes)} classes: {listed(self.classes)}."
+        lines += [f"The label {self.amount} is an amount." if self.amount else classes]
         lines += [f"Features: {listed(self.features, 20)}."] if self.features else []
         lines += [self.device] if self.device else []
         return lines + [f"Notice: {notice}" for notice in self.notices]
@@ -38,7 +41,7 @@ class DataSummary(BaseModel):
 
 @dataclass
 class Overview:
-    """It is filled in as far as the data allows. Counts are by class, in the schema's order."""
+    """It is filled in as far as the data allows. Counts are as `Samples.counts` gives them."""
 
     schema: Schema | None = None
     splits: dict[str, list[int]] = field(default_factory=dict)

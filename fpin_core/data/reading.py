@@ -39,6 +39,9 @@ class Reading(BaseModel):
         columns = [
             c.model_dump(include={*Entry.model_fields}) for c in schema.columns or schema.used
         ]
+        columns += (
+            [schema.amount.model_dump(include={*Format.model_fields})] if schema.amount else []
+        )
         return cls.model_validate({"classes": schema.classes, "columns": columns})
 
     @classmethod

@@ -11,6 +11,7 @@ from fpin_core.data.spelling import LONGEST_NAME, column_places
 MOST_CLASSES = 10_000
 MOST_CATEGORIES = 100  # of one column; the rarer ones count as blank
 LARGEST_VALUE = 1e30  # of an input, so that float32 can still add many up
+MOST_QUANTILES, MOST_COMMON = 64, 128  # in a holder's sketch of one column
 FEW = 5  # a value that fewer rows hold never leaves its node
 
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
@@ -54,15 +55,18 @@ class ColumnSummary(Format):
 
     `sizes` describe the numbers other than 0: their count, the share that is negative, and the
     mean and the variance of their logarithms. `tells` is what gives the label away, if anything.
+    `quantiles` are rounded, and `common` has the numbers that recur, if most of the rows hold one.
     """
 
     name: Name
     has_hours: bool = False
-    tells: Literal["", "values", "blanks"] = ""
+    tells: Literal["", "values", "blanks", "with others"] = ""
     sizes: tuple[Count, Annotated[float, Field(ge=0, le=1)], Logarithm, Logarithm] = (0, 0, 0, 0)
     filled: Count = 0
     mean: tuple[Moment, ...] = ()
     variance: tuple[Variance, ...] = ()
+    quantiles: Annotated[tuple[Moment, ...], Field(max_length=MOST_QUANTILES)] = ()
+    common: Annotated[tuple[Moment, ...], Field(max_length=MOST_COMMON)] = ()
     categories: Annotated[dict[Name, Count], Field(max_length=MOST_CATEGORIES)] = {}
 
     @model_validator(mode="after")
@@ -75,9 +79,10 @@ class ColumnSummary(Format):
 class Manifest(BaseModel):
     """What one holder of data has, in names and sums alone.
 
-    `kept` and `held_out` count each class's samples. A table has a summary of each column in
-    `table`. Other data has a `shape`, and a `mean` and a `variance` along its last axis: per
-    feature, or per colour channel. `features` are the names that a task has given to that axis.
+    `kept` and `held_out` count each class's samples. If the label is an `amount`, there are no
+    classes, and each has one count. A table has a summary of each column in `table`. Other data
+    has a `shape`, and a `mean` and a `variance` along its last axis: per feature, or per colour
+    channel. `features` are the names that a task has given to that axis.
     """
 
     model_config = _FROM_A_NODE
@@ -87,6 +92,7 @@ class Manifest(BaseModel):
     classes: Annotated[tuple[Name, ...], Field(max_length=MOST_CLASSES)]
     kept: tuple[Count, ...]
     held_out: tuple[Count, ...]
+    amount: ColumnSummary | None = None
     table: tuple[ColumnSummary, ...] = ()
     shape: Annotated[tuple[Annotated[int, Field(ge=1, le=10**6)], ...], Field(max_length=4)] = ()
     features: tuple[Name, ...] = ()
@@ -95,7 +101,9 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        if not len(self.kept) == len(self.held_out) == len(self.classes):
+        if self.amount and (self.classes or self.amount.kind != "number"):
+            raise ValueError("either classes or an amount")
+        if not len(self.kept) == len(self.held_out) == (1 if self.amount else len(self.classes)):
             raise ValueError("one count per class")
         if bool(self.table) == bool(self.shape):
             raise ValueError("either a table or a shape")
@@ -149,11 +157,40 @@ class Column(Format):
     categories: tuple[str, ...] = ()
 
 
+class Amount(Format):
+    """A label that is a number. Training takes none past its `limits`, and no answer is.
+
+    A model's output o stands for `mean` + `scale` · o, or for `mean` · exp(o) if it is `skewed`.
+    """
+
+    mean: float
+    scale: float
+    limits: tuple[float, float]
+    skewed: bool = False
+
+
+class TablePlan(BaseModel):
+    """What the table model is built from. Places and values are those of the standardised inputs.
+
+    A ramp (place, low, high, mean) rises from 0 to 1 between two values of one input. A code
+    (place, value) is 1 at exactly that value. `rows` and `guessing_loss` are the federation's.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    ramps: tuple[tuple[float, float, float, float], ...]
+    codes: tuple[tuple[float, float], ...]
+    width: int
+    rows: int
+    guessing_loss: float
+
+
 class Schema(BaseModel):
     """The class names, in index order, and one sample's `shape`: (features,) or (h, w, channels).
 
     Inputs are standardised with `mean` and `scale` along the last axis. A table's `columns` make
     up its `features`, in order. `uneven` says that one class far outnumbers the rest.
+    If the label is an `amount`, there are no classes. Only a table without an encoder has a `plan`.
     `frozen` is the SHA-256 of the model's frozen parameters, if they do not travel.
     """
 
@@ -167,6 +204,17 @@ class Schema(BaseModel):
     columns: tuple[Column, ...] = ()
     uneven: bool = False
     frozen: str = ""
+    amount: Amount | None = None
+    plan: TablePlan | None = None
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a model gives for a sample."""
+        return 1 if self.amount else len(self.classes)
+
+    @property
+    def objective(self) -> Literal["classes", "amounts"]:
+        return "amounts" if self.amount else "classes"
 
     @property
     def used(self) -> list[Column]:

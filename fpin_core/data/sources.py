@@ -13,6 +13,7 @@ from stat import S_ISREG
 
 from filelock import FileLock
 
+from fpin_core.base.errors import FpinError
 from fpin_core.base.files import cache_dir
 from fpin_core.base.plugins import code_of, load_class
 from fpin_core.config.settings import BUILT_IN_DATA, Settings
@@ -23,12 +24,13 @@ from fpin_core.data.reading import Reading, to_read_again
 from fpin_core.data.schema import Schema
 from fpin_core.data.store import Store
 
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 _OPTIONS = {
     *("image_size", "label_column", "client_column", "ignore_columns", "data_dir", "task"),
     *("true_label_column", "text_columns", "picture_column", "number_columns", "category_columns"),
     *("encoder_revision", "encoder_precision", "encoder_prompt", "bad_files", "data_version"),
     *("feature_columns", "trust_columns", "group_column", "time_column", "reading"),
+    "objective",
 }
 _OPENED: ContextVar[dict[object, Store]] = ContextVar("opened")
 
@@ -61,7 +63,20 @@ def open_as_it_is(source: str, settings: Settings, *, silos: bool = False) -> St
     return opened[key]
 
 
+def open_for(objective: str, source: str, settings: Settings) -> Store:
+    """With the labels read as a run has agreed. Most files show that, and are decoded only once."""
+    if not objective:
+        return open_as_it_is(source, settings)
+    with suppress(FpinError):
+        store = open_as_it_is(source, settings.model_copy(update={"objective": ""}))
+        fits = (objective == "amounts") == bool(store.manifest.amount)
+        if fits and not any(each.stops and not each.unsettled for each in store.findings):
+            return store
+    return open_as_it_is(source, settings.model_copy(update={"objective": objective}))
+
+
 def as_agreed(store: Store, schema: Schema, settings: Settings, silos: bool) -> Store:
+    settings = settings.model_copy(update={"objective": schema.objective})
     again = to_read_again([held.format for held in store.held], schema.used, settings)
     return open_as_it_is(store.source, again, silos=silos) if again else store
 

@@ -20,7 +20,7 @@ from mechanism.arrays import Indices
 
 @dataclass(frozen=True)
 class Samples:
-    """Some `rows` of `inputs`, with their labels as the federation's class indices.
+    """Some `rows` of `inputs`, with their labels: the federation's class indices, or amounts.
 
     A table's `layout` turns its stored rows into the model's. Rows with one number in `groups` are
     copies, or belong to one person or thing. `spells` are stretches of time with one label.
@@ -28,13 +28,13 @@ class Samples:
 
     inputs: np.ndarray
     rows: Indices
-    labels: Indices
+    labels: np.ndarray
     layout: Callable[[np.ndarray], np.ndarray] | None = None
     groups: Indices | None = None
     spells: Indices | None = None
 
     @classmethod
-    def of(cls, inputs: np.ndarray, labels: Indices | None = None) -> Self:
+    def of(cls, inputs: np.ndarray, labels: np.ndarray | None = None) -> Self:
         """All of `inputs`. Without `labels`, each counts as the first class."""
         rows = np.arange(len(inputs))
         return cls(inputs, rows, np.zeros_like(rows) if labels is None else labels)
@@ -50,14 +50,15 @@ class Samples:
         return self.layout.findings if isinstance(self.layout, Layout) else ()
 
     def counts(self, classes: int) -> list[int]:
-        return list(np.bincount(self.labels, minlength=classes).tolist())
+        """By class. Amounts have no classes, and one count."""
+        return np.bincount(self.labels, minlength=classes).tolist() if classes else [len(self)]
 
     def cases(self) -> int | None:
         """How many independent cases they are, if some belong together."""
         links = [each[self.rows] for each in (self.groups, self.spells) if each is not None]
         return min((len(np.unique(each)) for each in links), default=None)
 
-    def relabelled(self, labels: Indices) -> Self:
+    def relabelled(self, labels: np.ndarray) -> Self:
         return replace(self, labels=labels)
 
     def read(self, positions: Any = ...) -> np.ndarray:
@@ -106,8 +107,14 @@ class Store:
         known = self._json("ids")
         return [known[row] if known else f"sample {row + 1}" for row in rows.tolist()]
 
-    def labels(self, classes: Sequence[str], true: bool = False) -> Indices:
-        """Each row's index among `classes`, or -1. The `true` ones, if asked for and known."""
+    def labels(self, classes: Sequence[str], true: bool = False) -> np.ndarray:
+        """Each row's index among `classes`, or -1; or its amount, or NaN.
+
+        They are the `true` ones, if those are asked for and known.
+        """
+        if self.manifest.amount:
+            name = "true_labels" if true and self.has("true_labels") else "labels"
+            return np.asarray(self.array(name))
         places = np.array([*class_places(self.manifest.classes, classes), -1], dtype=np.intp)
         labels: Indices = places[self.array("labels")]
         if not self.has("true_labels"):
@@ -117,15 +124,18 @@ class Store:
 
     def training_samples(self, classes: Sequence[str], hold_out: bool) -> int:
         """As many as `split` gives, from the manifest alone. No `classes` stands for all."""
-        places = class_places(self.manifest.classes, classes or self.manifest.classes)
         counts = self.manifest.counts(hold_out)[0]
+        if not classes:
+            return sum(counts)
+        places = class_places(self.manifest.classes, classes)
         return sum(count for count, place in zip(counts, places, strict=True) if place >= 0)
 
     def everything(self, schema: Schema, strict: bool = True) -> Samples:
         """The samples of the federation's classes. Unless it is `strict`, odd cells are blanks."""
         inputs, labels = self.array("inputs"), self.labels(schema.classes)
         rows = np.asarray(self.array("order")) if self.has("order") else np.arange(len(labels))
-        rows = rows if labels.min() >= 0 else rows[labels[rows] >= 0]
+        usable = ~np.isnan(labels) if schema.amount else labels >= 0
+        rows = rows if usable.all() else rows[usable[rows]]
         links = self._arrays.get("groups"), self._arrays.get("spells")
         if schema.used and self.held:
             read = self._as_agreed(self, schema)

@@ -4,22 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from fpin_core.data.bins import sketch
 from fpin_core.data.data import Coded, StoredColumn
 from fpin_core.data.schema import (
     FEW,
     MOST_CATEGORIES,
     NUMERIC,
     ColumnSummary,
+    Format,
     Manifest,
 )
 from fpin_core.data.spelling import class_places, fold
 from fpin_core.data.store import Store
-from mechanism.arrays import Indices
+from mechanism.arrays import Floats
 
 _CHUNK = 4096
-FEWEST_ERRORS = 15  # of always guessing. With fewer, a column can do without any by luck
-NEARLY_A_COPY, NEARLY_A_THRESHOLD = 0.03, 0.01  # of those errors. The iris's petals leave 0.06
-FEWEST_FOR_A_THRESHOLD = 50  # of those errors. A measure that leaves 0.06 may show none in fewer
 FENCE = 20  # times the middle half's span. A value further out is a slip, or a code for "unknown"
 
 
@@ -44,21 +43,40 @@ def summarise_column(
         variance = sum(shares[part] @ np.square(vectors[part] - mean) for part in parts)
         found = {"mean": np.asarray(mean).tolist(), "variance": np.asarray(variance).tolist()}
     elif len(present) and held.kind in NUMERIC:
-        found = _of_numbers(present, some[~np.isnan(some)].astype(float))
+        known = some[~np.isnan(some)].astype(float)
+        found = _of_numbers(present, known) | sketch(known)
         found["has_hours"] = held.kind == "time" or (
             held.kind == "date" and np.count_nonzero(some % 1 > 0) >= FEW
         )
     return ColumnSummary(**held.format.model_dump(), filled=len(present), **found)
 
 
+def summarise_amounts(format: Format, amounts: Floats) -> ColumnSummary:
+    """A label's tail is what is to be predicted, so only what a few rows hold is left out."""
+    usual, reach = _fences(amounts := np.sort(amounts))
+    far = np.sort(np.abs(amounts - usual))[-FEW:][0]
+    kept = amounts[np.abs(amounts - usual) <= max(reach, FENCE * far)]
+    return ColumnSummary(**format.model_dump(), filled=len(amounts), **_moments(kept, kept))
+
+
 def _of_numbers(values: np.ndarray, some: np.ndarray) -> dict[str, Any]:
     """Without the values past the fences, any one of which would flatten all the rest."""
-    usual = np.median(some) if len(some) else 0
-    if len(others := some[some != usual]):
-        low, high = np.quantile(others, [0.25, 0.75], method="nearest")
-        reach = FENCE * (max(high, usual) - min(low, usual))
-        if values.min() < usual - reach or values.max() > usual + reach:
-            values, some = (each[np.abs(each - usual) <= reach] for each in (values, some))
+    usual, reach = _fences(some)
+    if values.min() < usual - reach or values.max() > usual + reach:
+        values, some = (each[np.abs(each - usual) <= reach] for each in (values, some))
+    return _moments(values, some)
+
+
+def _fences(some: np.ndarray) -> tuple[float, float]:
+    """The usual value, and how far from it the others may lie."""
+    usual = float(np.median(some)) if len(some) else 0
+    if not len(others := some[some != usual]):
+        return usual, np.inf
+    low, high = np.quantile(others, [0.25, 0.75], method="nearest")
+    return usual, FENCE * (max(high, usual) - min(low, usual))
+
+
+def _moments(values: np.ndarray, some: np.ndarray) -> dict[str, Any]:
     deviations = values - (mean := values.mean(dtype=np.float64))
     found: dict[str, Any] = {"mean": [mean], "variance": [deviations @ deviations / len(values)]}
     if len(logs := np.log(np.abs(signed := some[some != 0]))) >= FEW:
@@ -69,37 +87,6 @@ def _of_numbers(values: np.ndarray, some: np.ndarray) -> dict[str, Any]:
             logs.var(),
         )
     return found
-
-
-def what_tells(held: StoredColumn, values: np.ndarray, labels: Indices) -> str:
-    """Whether a column's "values" or its "blanks" give the label away, as no real measure does.
-
-    A rule's errors are those that it would make on a row that it has not seen.
-    """
-    totals = np.bincount(labels)
-    if (
-        held.kind not in (*NUMERIC, "category")
-        or (guessing := len(labels) - totals.max(initial=0)) < FEWEST_ERRORS
-    ):
-        return ""
-    among = np.bincount(labels, blank := np.isnan(values))
-    errors = np.minimum(
-        totals + blank.sum() - 2 * among, len(labels) - totals - blank.sum() + 2 * among
-    )
-    rarer = np.minimum(totals, len(labels) - totals)
-    if ((rarer >= FEWEST_ERRORS) & (errors <= NEARLY_A_COPY * rarer)).any():
-        return "blanks"
-    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    pairs, counts = np.unique(codes * len(totals) + labels, return_counts=True)
-    best = np.lexsort([counts, pairs // len(totals)])[
-        np.bincount(pairs // len(totals)).cumsum() - 1
-    ]
-    mixed = len(labels) - counts[best].sum()
-    turns = np.count_nonzero(np.diff(pairs[best] % len(totals)))
-    as_names = mixed + (sizes == 1).sum() * guessing / len(labels) <= NEARLY_A_COPY * guessing
-    in_order = mixed + max(turns - np.count_nonzero(totals) + 1, 0) <= NEARLY_A_THRESHOLD * guessing
-    in_order &= held.kind != "category" and guessing >= FEWEST_FOR_A_THRESHOLD
-    return "values" if as_names or in_order else ""
 
 
 def _common(codes: np.ndarray, levels: int, sites: Coded | None, filled: np.ndarray) -> np.ndarray:
@@ -118,10 +105,15 @@ def disclosed(store: Store) -> Manifest:
     That is a rare class's name, and a mean that only a few values move. A rare category is in no
     manifest, and neither is anything of a column that is no feature.
     """
-    if not (manifest := store.manifest).table:
+    if (manifest := store.manifest).amount:
+        amount = _withheld(manifest.amount, store.array("labels")[:, None], 0)
+        manifest = manifest.model_copy(update={"amount": amount})
+    if not manifest.table:
         return manifest
     inputs = store.array("inputs")
     table = tuple(_withheld(each, inputs, place) for place, each in enumerate(manifest.table))
+    if manifest.amount:
+        return manifest.model_copy(update={"table": table})
     common = class_places(named_classes(manifest), manifest.classes)
     by_class = {name: getattr(manifest, name) for name in ("classes", "kept", "held_out")}
     changes = {name: tuple(values[n] for n in common) for name, values in by_class.items()}

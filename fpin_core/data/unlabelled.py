@@ -1,4 +1,4 @@
-"""New files to classify. They need no labels, and any that they have are ignored."""
+"""New files to answer. They need no labels, and any that they have are ignored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

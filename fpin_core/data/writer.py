@@ -13,14 +13,17 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.machine import on_all_cores
 from fpin_core.base.seeds import generator
 from fpin_core.config.groups import DataSettings
-from fpin_core.data.data import Coded, Data, RowNumbers, StoredColumn
+from fpin_core.data.data import Coded, Data, Measured, RowNumbers, StoredColumn
 from fpin_core.data.findings import Finding, problem, refuse_problems
+from fpin_core.data.labels import are_amounts, are_indices, asked_objective, strata
+from fpin_core.data.leaks import leaks
 from fpin_core.data.readers.images import BadFile, Images
 from fpin_core.data.schema import (
     FEW,
     LARGEST_VALUE,
     MOST_CLASSES,
     ColumnSummary,
+    Format,
     Manifest,
 )
 from fpin_core.data.spelling import (
@@ -31,8 +34,7 @@ from fpin_core.data.spelling import (
     told_by_case,
 )
 from fpin_core.data.splits import FEWEST_GROUPS, SAMPLE, Split, by_class, numbered, split_table
-from fpin_core.data.summaries import summarise_column, what_tells
-from mechanism.arrays import Indices
+from fpin_core.data.summaries import summarise_amounts, summarise_column
 
 _CHUNK_BYTES = 2**23
 
@@ -56,9 +58,12 @@ def write_store(
     settings: DataSettings,
 ) -> None:
     """`vectors` has those of each encoded column, by the column's place."""
-    classes, labels, truth = _classes(data, source, settings)
+    amounts = _amounts(data, source, settings)
+    classes, labels, truth = ((), *amounts[1:]) if amounts else _classes(data, source, settings)
+    bands = strata(truth)
     order, is_new = generator(0, "hold-out").permutation, settings.data_version > 1
     bad, keys = dict(bad), list[int]()
+    form: dict[str, Any]
     if data.is_table:
         data = replace(data, inputs=np.asarray(data.inputs))
         _write_table(data, folder, source, vectors)
@@ -68,26 +73,39 @@ def write_store(
     else:
         form = {"features": data.features, **_write_arrays(data.inputs, folder, source, bad, keys)}
     if data.is_table and is_new and not keys:
-        split = split_table(data, truth, settings)
+        split = split_table(data, bands, settings)
         np.save(folder / "order.npy", split.order)
     else:
         groups = numbered(np.array(keys, np.uint64)) if is_new else None
         groups = groups if groups is not None and groups.max() >= FEWEST_GROUPS else None
-        held = by_class(truth, shuffled := order(len(truth)), groups)
+        chosen = by_class(bands, shuffled := order(len(truth)), groups)
         split = Split(
-            held if data.held_out is None else np.asarray(data.held_out, bool), shuffled, groups, []
+            chosen if data.held_out is None else np.asarray(data.held_out, bool),
+            shuffled,
+            groups,
+            [],
         )
     if data.is_table:
         unlabelled = class_places([*missing_labels(classes)], classes)
         table = _summaries(data, vectors, split, labels, unlabelled)
         form = {"table": table, "features": () if data.columns else data.features}
     held_out = split.held_out
-    labels[list(bad)] = -1
-    usable = labels >= 0
-    kept, held = (
-        np.bincount(each[usable & where], minlength=len(classes)).tolist()
-        for each, where in ((labels, ~held_out), (truth, held_out))
-    )
+    if amounts:
+        labels[np.isnan(truth)] = np.nan
+        if blank := np.isnan(labels).sum():
+            notice = f"{source}: {blank} rows have no amount, and are left out."
+            split.findings.append(Finding(notice))
+        labels[list(bad)] = np.nan
+        if not (usable := ~np.isnan(labels)).any():
+            refuse_problems([*data.findings, problem(f"{source} has no row with an amount.")])
+        kept, held = ((int((usable & where).sum()),) for where in (~held_out, held_out))
+        form["amount"] = summarise_amounts(amounts[0], labels[usable])
+    else:
+        labels[list(bad)] = -1
+        kept, held = (
+            tuple(np.bincount(each[(labels >= 0) & where], minlength=len(classes)).tolist())
+            for each, where in ((labels, ~held_out), (truth, held_out))
+        )
     manifest = Manifest(
         samples=sum(kept) + sum(held),
         own_split=data.held_out is not None,
@@ -137,6 +155,33 @@ def _write_names(data: Data, folder: Path, findings: list[Finding]) -> None:
         (folder / f"{name}.json").write_text(json.dumps(values))
 
 
+def _amounts(
+    data: Data, source: str, settings: DataSettings
+) -> tuple[Format, np.ndarray, np.ndarray] | None:
+    """The format, the labels and the true labels, unless those are classes."""
+    asked, given = asked_objective(settings), data.labels
+    if isinstance(given, Coded) and asked != "amounts":
+        return None
+    values = [
+        each.values if isinstance(each, Measured) else np.asarray(list(each))
+        for each in (given, given if data.true_labels is None else data.true_labels)
+    ]
+    if any(each.dtype.kind not in "iuf" or each.size != len(each) for each in values):
+        if asked == "amounts":
+            raise FpinError(f"objective is amounts, but the labels of {source} are not numbers.")
+        return None
+    labels, truth = (
+        np.where(np.abs(each) < LARGEST_VALUE, each, np.nan).ravel().astype(float)
+        for each in values
+    )
+    if isinstance(given, Measured):
+        return given.format, labels, truth
+    is_flat = isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2
+    if not (asked or are_indices(labels)) and are_amounts(labels, data.inputs if is_flat else None):
+        asked = "amounts"
+    return (Format(name="label", kind="number"), labels, truth) if asked == "amounts" else None
+
+
 def _classes(
     data: Data, source: str, settings: DataSettings
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
@@ -166,7 +211,10 @@ def _coded(labels: Any, source: str) -> Coded:
         raise FpinError(f"{source} needs one label per sample, not labels of shape {values.shape}.")
     if values.dtype.kind == "f":
         if not (np.isfinite(values) & (values == np.rint(values))).all():
-            raise FpinError(f"{source} has labels that are not whole numbers or class names.")
+            raise FpinError(
+                f"{source} has labels that are not whole numbers or class names. "
+                "If they are amounts, set objective to amounts."
+            )
         values = values.astype(np.int64)
     return Coded.of(values)
 
@@ -192,7 +240,7 @@ def _summaries(
     data: Data,
     vectors: Mapping[int, np.ndarray],
     split: Split,
-    labels: Indices,
+    labels: np.ndarray,
     unlabelled: list[int],
 ) -> list[ColumnSummary]:
     """A column is judged on one row of each group, as the others are no further evidence."""
@@ -203,13 +251,14 @@ def _summaries(
         if split.groups is None
         else np.unique(split.groups[first], return_index=True)[1]
     )
-    judged = judged[~np.isin(labels[first][judged], unlabelled)]
+    answers = labels[first][judged]
+    judged = judged[~np.isin(answers, unlabelled) & ~np.isnan(answers)]
+    tells = leaks(data.held(), some[judged], labels[first][judged])
 
     def summarise(place: int, held: StoredColumn) -> ColumnSummary:
         values = data.inputs[:, place]
         summary = summarise_column(held, values, some[:, place], vectors.get(place), sites)
-        tells = what_tells(held, some[judged, place], labels[first][judged])
-        return summary.model_copy(update={"tells": tells * (place != split.drifting)})
+        return summary.model_copy(update={"tells": tells[place] * (place != split.drifting)})
 
     summaries = on_all_cores(lambda job: summarise(*job), enumerate(data.held()))
     ignored = [held for held in data.columns.values() if held.kind == "ignored"]

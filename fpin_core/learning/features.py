@@ -24,9 +24,13 @@ def last_layer_inputs(model: nn.Module) -> Iterator[list[Tensor]]:
         yield seen
 
 
-def remapped(model: nn.Module, weights: Weights, matrix: np.ndarray) -> Weights:
-    """`weights` with the last linear layer's outputs times `matrix`, if that layer fits it."""
+def remapped(model: nn.Module, weights: Weights, matrix: np.ndarray, shifts: np.ndarray) -> Weights:
+    """With the last linear layer's outputs times `matrix`, plus `shifts`, if that layer fits."""
     layers = [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
-    names = [f"{layer}.{part}".lstrip(".") for layer in layers[-1:] for part in ("weight", "bias")]
-    fitting = [name for name in names if name in weights and len(weights[name]) == len(matrix)]
-    return weights | {n: (matrix.T @ weights[n]).astype(weights[n].dtype) for n in fitting}
+    parts = {"weight": 0, "bias": shifts}
+    added = {f"{layer}.{part}".lstrip("."): parts[part] for layer in layers[-1:] for part in parts}
+    fitting = [name for name in added if name in weights and len(weights[name]) == len(matrix)]
+    return weights | {
+        name: (matrix.T @ weights[name] + added[name]).astype(weights[name].dtype)
+        for name in fitting
+    }

@@ -10,8 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torch.optim.sgd import sgd
 
 from fpin_core.base.errors import FpinError
 from fpin_core.base.machine import choose_device
@@ -21,13 +19,16 @@ from fpin_core.data.schema import Schema
 from fpin_core.data.store import Samples
 from fpin_core.learning.layouts import channels_last, gradients_in_layout, rows_of
 from fpin_core.learning.model_file import read_model
+from fpin_core.learning.objectives import objective_of
+from fpin_core.learning.optimisers import Step, adamw_steps, sgd_steps
+from fpin_core.learning.table_model import TableModel
 from fpin_core.learning.task import load_task
 from fpin_core.learning.weights import Weights
 from mechanism.arrays import Floats
-from mechanism.labels import losses
 
 RESIDENT_BYTES = 2**29  # a client with more than this is read from disk a batch at a time
-_INFERENCE_BATCH = 128
+_INFERENCE_BATCH, _TABLE_BATCH = 128, 1024
+TABLE_STEPS = 32  # in an epoch. With more, large sites that differ would pull their models apart
 _TRAINING_PASSES = 3  # a backward pass costs about two forward ones
 
 Feed = Callable[[np.ndarray, Tensor], Tensor]
@@ -40,10 +41,11 @@ class Learner:
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self.settings, self.schema = settings, schema
         self.device = choose_device(settings.device)
-        self.task = load_task(settings)
+        self.task, self.objective = load_task(settings), objective_of(schema)
         with self.seeded(derive(settings.seed, "model")):
             self.model = self.task.build_model(schema)
         channels_last(self.model.to(self.device))
+        self.plan = self.model.plan if isinstance(self.model, TableModel) else None
         self.trainable = [name for name, p in self.model.named_parameters() if p.requires_grad]
         self._whole = self.model.state_dict()
         every = self.model.named_parameters(remove_duplicate=False)
@@ -110,18 +112,18 @@ class Learner:
             raise FpinError(
                 f"The model cannot take samples of {self.schema.shape}: {reason}"
             ) from None
-        if shape != (2, len(self.schema.classes)):
-            raise FpinError(
-                f"The model gives {shape[1:]} outputs for {len(self.schema.classes)} classes."
-            )
+        if shape != (2, self.schema.outputs):
+            wanted = "one amount" if self.schema.amount else f"{self.schema.outputs} classes"
+            raise FpinError(f"The model gives {shape[1:]} outputs for {wanted}.")
 
     def logits(self, samples: Samples) -> Floats:
         self.model.eval()
         self.passes += len(samples)
+        size = _TABLE_BATCH if self.plan else _INFERENCE_BATCH
         with torch.inference_mode(), self._precision():
             outputs = [
-                self.model(self.inputs(samples, slice(start, start + _INFERENCE_BATCH))).float()
-                for start in range(0, len(samples), _INFERENCE_BATCH)
+                self.model(self.inputs(samples, slice(start, start + size))).float()
+                for start in range(0, len(samples), size)
             ]
         return torch.cat(outputs).cpu().numpy().astype(np.float64)
 
@@ -130,8 +132,8 @@ class Learner:
         if not len(samples):
             return 0, 0.0
         logits = self.logits(samples)
-        correct = (logits.argmax(axis=1) == samples.labels).sum()
-        return int(correct), float(losses(logits, samples.labels).sum())
+        correct = ~self.objective.disagreements(logits, samples.labels)
+        return int(correct.sum()), float(self.objective.losses(logits, samples.labels).sum())
 
     def inputs(self, samples: Samples, positions: slice | np.ndarray) -> Tensor:
         stored = torch.from_numpy(samples.read(positions)).to(self.device)
@@ -145,21 +147,20 @@ class Learner:
     def fit(
         self, samples: Samples, targets: np.ndarray, round: int, seed: int, epochs: int = 0
     ) -> None:
-        """One round of SGD towards `targets`: a class index or class probabilities per sample."""
+        """One round towards `targets`: class indices, class probabilities or amounts."""
         goals = self.tensor(targets)
 
         def loss(inputs: Tensor, rows: Tensor) -> Tensor:
-            return cross_entropy(self.model(inputs), goals[rows])
+            return self.objective.loss(self.model(inputs), goals[rows])
 
         self.descend(samples, loss, round, seed, epochs)
 
     def descend(self, samples: Samples, loss: Loss, round: int, seed: int, epochs: int = 0) -> None:
-        """One round of SGD on any `loss`, for `local-epochs` unless `epochs` are given."""
-        settings, epochs = self.settings, epochs or self.settings.local_epochs
-        rate, feed = settings.learning_rate * settings.decay(round), self._feed(samples)
+        """One round on any `loss`, for `local-epochs` unless `epochs` are given."""
+        epochs, feed = epochs or self.settings.local_epochs, self._feed(samples)
         self.passes += _TRAINING_PASSES * epochs * len(samples)
-        parameters = [p for p in self.model.parameters() if p.requires_grad]
-        velocities: list[Tensor | None] = [torch.zeros_like(p) for p in parameters]
+        parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
+        step = self._optimiser(parameters, samples, round)
         self.model.train()
         if len(samples) == 1:  # one sample has no batch statistics
             for module in self.model.modules():
@@ -169,22 +170,13 @@ class Learner:
                 with self._precision():
                     value = loss(feed(rows, on_device), on_device)
                 slopes = torch.autograd.grad(value, parameters, materialize_grads=True)
-                with torch.no_grad():  # the optimiser class would import torch's compiler
-                    sgd(
-                        [*parameters],
-                        list(slopes),
-                        velocities,
-                        foreach=True,
-                        lr=rate,
-                        momentum=settings.momentum,
-                        weight_decay=0,
-                        dampening=0,
-                        nesterov=False,
-                        maximize=False,
-                    )
+                with torch.no_grad():
+                    step(_shortened(list(slopes), self.objective.longest_gradient))
+        if isinstance(self.model, TableModel):
+            self.model.balance()
 
     def steps(self, samples: int) -> int:
-        """Of SGD, in one round on that many samples."""
+        """In one round on that many samples."""
         return self.settings.local_epochs * self._cuts(samples)
 
     @contextmanager
@@ -210,7 +202,19 @@ class Learner:
 
     def _cuts(self, count: int) -> int:
         """No batch has a single sample if that can be helped, since batch norm cannot take it."""
-        return max(min(math.ceil(count / self.settings.batch_size), count // 2), 1)
+        cuts = min(math.ceil(count / self.settings.batch_size), count // 2)
+        most = max(TABLE_STEPS, count // _TABLE_BATCH) if self.plan else cuts
+        return max(min(cuts, most), 1)
+
+    def _optimiser(self, parameters: list[Tensor], samples: Samples, round: int) -> Step:
+        settings = self.settings
+        rate = settings.learning_rate * settings.decay(round)
+        if not self.plan:
+            return sgd_steps(parameters, rate, settings.momentum)
+        some = samples.take(slice(None, None, len(samples) // _TABLE_BATCH + 1))
+        unexplained = np.fmin(self.score(some)[1] / len(some) / self.plan.guessing_loss, 1)
+        rows = max(self.plan.rows, len(samples))
+        return adamw_steps(parameters, rate, settings.momentum, rows, float(unexplained))
 
     def _feed(self, samples: Samples) -> Feed:
         if len(samples) * math.prod(self.schema.shape) * 4 > RESIDENT_BYTES:
@@ -222,6 +226,13 @@ class Learner:
         if self.settings.precision == "float32":
             return nullcontext()
         return torch.autocast(self.device.type, torch.bfloat16)
+
+
+def _shortened(slopes: list[Tensor], longest: float | None) -> list[Tensor]:
+    if longest is None:
+        return slopes
+    part = (longest / torch.nn.utils.get_total_norm(slopes)).clamp(max=1)
+    return [part * slope for slope in slopes]
 
 
 _latest = lru_cache(maxsize=1)(Learner)

@@ -7,20 +7,28 @@ from torch import nn
 
 from fpin_core.base.errors import FpinError, unknown
 from fpin_core.data.schema import ENCODED, Schema
+from fpin_core.learning.table_model import TableModel
 
 
 def build(name: str, schema: Schema) -> nn.Module:
-    """`cnn`, `mlp`, `linear` or a torchvision classifier; by default, whichever suits the data."""
+    """`cnn`, `table`, `mlp`, `linear` or one of torchvision's; by default, what suits the data."""
     is_image = len(schema.shape) == 3
     is_encoded = any(column.kind in ENCODED for column in schema.columns)
-    name = name.lower() or ("cnn" if is_image else "linear" if is_encoded else "mlp")
+    usual = "cnn" if is_image else "linear" if is_encoded else "table" if schema.plan else "mlp"
+    if (name := name.lower() or usual) == "table":
+        if not schema.plan:
+            raise FpinError(
+                "model = 'table' needs a table with headings, no encoder, and a site that is "
+                "not private."
+            )
+        return TableModel(schema, schema.plan)
     if name == "linear":
-        return linear(math.prod(schema.shape), len(schema.classes))
+        return linear(math.prod(schema.shape), schema.outputs)
     if name == "mlp":
-        return mlp(math.prod(schema.shape), len(schema.classes))
+        return mlp(math.prod(schema.shape), schema.outputs)
     if not is_image:
         raise FpinError(f"model = {name!r} needs images, but samples have shape {schema.shape}.")
-    return cnn(schema) if name == "cnn" else _from_torchvision(name, len(schema.classes))
+    return cnn(schema) if name == "cnn" else _from_torchvision(name, schema.outputs)
 
 
 def cnn(schema: Schema) -> nn.Module:
@@ -40,27 +48,27 @@ def cnn(schema: Schema) -> nn.Module:
     window = math.ceil(min(sides) / 4)
     features = channels * math.prod(math.ceil(side / window) for side in sides)
     head = [nn.AvgPool2d(window, ceil_mode=True) if window > 1 else nn.Identity(), nn.Flatten()]
-    return nn.Sequential(*layers, *head, nn.Linear(features, len(schema.classes)))
+    return nn.Sequential(*layers, *head, nn.Linear(features, schema.outputs))
 
 
-def mlp(inputs: int, classes: int) -> nn.Module:
+def mlp(inputs: int, outputs: int) -> nn.Module:
     hidden = [nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU()]
-    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(64, classes))
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(64, outputs))
 
 
-def linear(inputs: int, classes: int) -> nn.Module:
+def linear(inputs: int, outputs: int) -> nn.Module:
     """It starts at zero: no random weight has to be unlearnt."""
-    head = nn.Linear(inputs, classes)
+    head = nn.Linear(inputs, outputs)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)
     return nn.Sequential(nn.Flatten(), head)
 
 
-def _from_torchvision(name: str, classes: int) -> nn.Module:
+def _from_torchvision(name: str, outputs: int) -> nn.Module:
     from torchvision import models
 
     known = [each for each in models.list_models(models) if not re.match("googlenet|incep", each)]
     if name not in known:  # those two return auxiliary outputs while training
-        raise unknown("model", name, ["cnn", "mlp", "linear", *known])
-    model: nn.Module = models.get_model(name, num_classes=classes)
+        raise unknown("model", name, ["cnn", "table", "mlp", "linear", *known])
+    model: nn.Module = models.get_model(name, num_classes=outputs)
     return model

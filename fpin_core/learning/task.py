@@ -1,4 +1,4 @@
-"""What is learned: the data, the model, and how the one is fed to the other."""
+"""The data, the model, and how the one is fed to the other."""
 
 from functools import lru_cache
 
@@ -13,10 +13,10 @@ from fpin_core.learning import models
 
 
 class Task(Loader):
-    """A classification task. Subclass it, override what differs, and set `task = "module:Name"`."""
+    """What is learned. Subclass it, override what differs, and set `task = "module:Name"`."""
 
     def build_model(self, schema: Schema) -> nn.Module:
-        """A new model that returns one logit per class. Torch is already seeded."""
+        """A new model that returns `schema.outputs` numbers. Torch is already seeded."""
         return models.build(self.settings.model, schema)
 
     def prepare(self, inputs: Tensor, schema: Schema) -> Tensor:

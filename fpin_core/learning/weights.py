@@ -1,6 +1,7 @@
 """A model's state as named numpy arrays, which is how it travels and is averaged."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,11 @@ def average(models: Iterable[tuple[Weights, Share]]) -> Weights:
 def squared_distance(first: Weights, second: Weights, names: Collection[str]) -> float:
     gaps = (np.subtract(first[name], second[name], dtype=np.float64) for name in names)
     return float(sum(np.square(gap).sum() for gap in gaps))
+
+
+def last_matrix(parameters: Mapping[str, Any]) -> list[str]:
+    """The name of the last one with several rows, if any. A head for amounts has one row."""
+    return [name for name, each in parameters.items() if each.ndim > 1 and len(each) > 1][-1:]
 
 
 def fractions(shares: Sequence[Share]) -> list[float]:

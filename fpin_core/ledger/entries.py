@@ -107,7 +107,10 @@ class Measure(NamedTuple):
 
 
 class Round(NamedTuple):
-    """A committed round; round 0 is the starting model. `spent` is the total so far."""
+    """A committed round; round 0 is the starting model. `spent` is the total so far.
+
+    Amounts have no `accuracy`, and their `loss` is the RMSE.
+    """
 
     round: int
     model: str

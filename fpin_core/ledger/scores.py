@@ -8,6 +8,9 @@ from typing import Self
 from pydantic import BaseModel
 
 from fpin_core.base.files import write_whole
+from fpin_core.ledger.entries import Round
+from mechanism import amounts
+from mechanism.amounts import Errors
 from mechanism.metrics import METRICS, Tally, recalls
 
 FILE_NAME = "metrics.json"
@@ -16,7 +19,23 @@ TITLES = {
     "balanced_accuracy": "Balanced accuracy",
     "auc": "AUC",
     "log_loss": "Log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
 }
+
+
+def shown_amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def shown(name: str, value: float | None) -> str:
+    """A metric's value, for people."""
+    if value is None:
+        return "-"
+    if name in ("rmse", "mae"):
+        return shown_amount(value)
+    return f"{value:.1%}" if "accuracy" in name else f"{value:z.3f}"
 
 
 class Metrics(BaseModel):
@@ -26,11 +45,17 @@ class Metrics(BaseModel):
     balanced_accuracy: float | None = None
     auc: float | None = None
     log_loss: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
     recall: dict[str, float] = {}
     confusion: dict[str, dict[str, int]] = {}
 
     @classmethod
-    def of(cls, tally: Tally, classes: Sequence[str]) -> Self:
+    def of(cls, tally: Tally | Errors, classes: Sequence[str]) -> Self:
+        if isinstance(tally, Errors):
+            found = {name: metric(tally) for name, metric in amounts.METRICS.items()}
+            return cls.model_validate({n: v for n, v in found.items() if math.isfinite(v)})
         values = {name: metric(tally) for name, metric in METRICS.items()}
         confusion: dict[str, dict[str, int]] = {}
         for (true, guess), count in sorted(tally.confusion.items()):
@@ -42,28 +67,46 @@ class Metrics(BaseModel):
         )
 
     def shown(self, name: str) -> str:
-        if (value := getattr(self, name)) is None:
-            return "-"
-        return f"{value:.1%}" if "accuracy" in name else f"{value:.3f}"
+        return shown(name, getattr(self, name))
+
+    @property
+    def loss(self) -> float | None:
+        """What the ledger keeps of each round, beside the accuracy."""
+        return self.log_loss if self.rmse is None else self.rmse
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """Of the metrics for its kind of label."""
+        return {name: TITLES[name] for name in (METRICS if self.rmse is None else amounts.METRICS)}
 
 
 class Scores(BaseModel):
-    """`baseline` is what always guessing the commonest class scores on the same samples."""
+    """`baseline` is what always guessing the commonest class or the mean scores on those samples.
+
+    For amounts, `lead` is how many standard errors lie between the two, over so many `samples`.
+    """
 
     metrics: Metrics = Metrics()
     baseline: Metrics = Metrics()
+    lead: float | None = None
+    samples: int = 0
 
     @classmethod
-    def of(cls, tally: Tally, classes: Sequence[str]) -> Self:
+    def of(cls, tally: Tally | Errors, classes: Sequence[str]) -> Self:
         return cls(
-            metrics=Metrics.of(tally, classes), baseline=Metrics.of(tally.guessing(), classes)
+            metrics=Metrics.of(tally, classes),
+            baseline=Metrics.of(tally.guessing(), classes),
+            lead=tally.lead if isinstance(tally, Errors) else None,
+            samples=tally.samples,
         )
 
     def beats_guessing(self, groups: int | None) -> bool | None:
-        """Whether its AUC or its accuracy lies two standard errors above. None if unscored.
+        """Whether its AUC, accuracy or `lead` lies two standard errors above. None if unscored.
 
         Samples that share one of so many `groups` count as one.
         """
+        if self.lead is not None:
+            return self.lead * math.sqrt((groups or self.samples) / self.samples) > 2
         sizes = [sum(row.values()) for row in self.metrics.confusion.values()]
         ours = self.metrics
         guessed = self.baseline
@@ -94,3 +137,10 @@ def keep_scores(folder: Path, round: int, scores: Scores) -> None:
     write_whole(
         folder / FILE_NAME, _Kept(rounds=dict([*earlier, (round, scores)])).model_dump_json()
     )
+
+
+def in_a_word(entry: Round) -> str:
+    """A round's score, or nothing if it was not tested."""
+    if entry.accuracy is not None:
+        return f"accuracy {entry.accuracy:.1%}"
+    return "" if entry.loss is None else f"RMSE {shown_amount(entry.loss)}"

@@ -12,20 +12,18 @@ from fpin_core.data.schema import Manifest, Schema
 from fpin_core.ledger.entries import Receipt
 from fpin_core.ledger.log import Proof
 from fpin_core.ledger.signing import Checkpoint
+from mechanism.amounts import Errors
 from mechanism.metrics import STEPS, Tally
 
-DESCRIBE, BID, SETTLE, TRAIN, EVALUATE = (
-    "query.describe",
-    "query.bid",
-    "query.settle",
-    "train",
-    "evaluate",
-)
+DESCRIBE = "query.describe"
+BID = "query.bid"
+SETTLE = "query.settle"
+TRAIN = "train"
+EVALUATE = "evaluate"
 
 # Error codes of our own, above Flower's.
 NODE_FAILED = 100  # the cause stays in the node's log
 SIMULATION_FAILED = 101  # a simulated node is the user's own process, so it gives the cause
-NOT_CLASSIFICATION = 102  # the node's label is a measurement
 UNREADABLE_DATA = 103
 WRONG_NODE_SETTINGS = 104
 DISTRUSTED = 105  # the operator's key or books are not those that the node has seen
@@ -176,6 +174,7 @@ class Details(BaseModel):
 class EvaluateReply(Reply):
     """The global model on the node's held-out samples, and the survey if one was asked for.
 
+    For amounts it has `errors` in place of `details`, and none are `correct`.
     `alone` is the same for a model that the node has trained by itself, and does not send.
     """
 
@@ -184,7 +183,12 @@ class EvaluateReply(Reply):
     loss_sum: Sum
     survey: Survey | None
     details: Details | None = None
+    errors: Errors | None = None
     alone: "EvaluateReply | None" = None
+
+    @property
+    def counted(self) -> Tally | Errors | None:
+        return self.tally() if self.details else self.errors
 
     def tally(self) -> Tally:
         assert self.details

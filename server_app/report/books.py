@@ -5,7 +5,8 @@ from functools import cached_property
 
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.statement import Line
-from server_app.report.summary import Client
+from server_app.report.diagnostics import Diagnostics
+from server_app.report.summary import Client, Summary
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Books:
     clients: list[Client]
     lines: list[Line]
     budget: float
+    summary: Summary
+    diagnostics: Diagnostics | None
 
     @cached_property
     def estimates(self) -> bool:

@@ -10,8 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from fpin_core.base.money import UNIT
 from fpin_core.base.page import data_uri
 from fpin_core.ledger.entries import Round
+from server_app.report import model_charts
 from server_app.report.books import Books
-from server_app.report.plots import BLUE, GREY, ORANGE, RED, figure, svg
+from server_app.report.plots import BLUE, GREY, ORANGE, RED, figure, short, svg
 
 MOST_POINTS = 3000  # of a scatter; past that, an even sample
 _SMALL = (3.7, 3.0)
@@ -25,11 +26,9 @@ def by_section(books: Books) -> dict[str, dict[str, str]]:
         noise.append(estimate_against_truth if books.estimates else noisiest)
     if has_truth and books.appraised:
         noise[0] = appraisal_against_truth
-    sections = {
-        "spend": (
-            [accuracy_by_round, spend_by_round, accuracy_by_spend],
-            _SMALL,
-        ),
+    sections: dict[str, tuple[Sequence[Callable[[Axes, Books], None]], tuple[float, float]]] = {
+        "spend": ([accuracy_by_round, spend_by_round, accuracy_by_spend], _SMALL),
+        "model": (model_charts.wanted(books.diagnostics), (5.5, 3.6)),
         "noise": (noise, (5.5, 3.3) if has_truth else (11, 3.3)),
         "selection": ([selections], (11, 2.6 + min(len(books.clients), 40) * 0.08)),
         "pay": ([pay_against_bid, pay_against_noise], (5.5, 3.3)),
@@ -47,14 +46,14 @@ def drawn(chart: Callable[[Axes, Books], object], books: Books, size: tuple[floa
 
 
 def accuracy_by_round(axes: Axes, books: Books) -> None:
-    _accuracy(axes, books, lambda entry: entry.round)
-    axes.set(title="Accuracy by round", xlabel="Round")
+    measure = _score(axes, books, lambda entry: entry.round)
+    axes.set(title=f"{measure} by round", xlabel="Round")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def accuracy_by_spend(axes: Axes, books: Books) -> None:
-    _accuracy(axes, books, lambda entry: entry.spent / UNIT)
-    axes.set(title="Accuracy by spend", xlabel="Spent so far")
+    measure = _score(axes, books, lambda entry: entry.spent / UNIT)
+    axes.set(title=f"{measure} by spend", xlabel="Spent so far")
 
 
 def spend_by_round(axes: Axes, books: Books) -> None:
@@ -95,7 +94,7 @@ def appraisal_against_truth(axes: Axes, books: Books) -> None:
 def noisiest(axes: Axes, books: Books) -> None:
     top = [client for client in books.clients if books.noise(client) is not None][-12:]
     axes.barh(range(len(top)), [books.judged(client) or 0 for client in top], color=BLUE)
-    axes.set_yticks(range(len(top)), [_short(client.label) for client in top])
+    axes.set_yticks(range(len(top)), [short(client.label) for client in top])
     title = "The lowest appraisals" if books.appraised else "The noisiest clients"
     axes.set(title=title, xlabel=books.measure)
 
@@ -132,17 +131,24 @@ def selections(axes: Axes, books: Books) -> None:
     axes.grid(False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_yticks(range(0, count, -(-count // 40)))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _short(books.clients[int(y)].label)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: short(books.clients[int(y)].label)))
     axes.tick_params("y", labelsize=7, length=0)
 
 
-def _accuracy(axes: Axes, books: Books, along: Callable[[Round], float]) -> None:
-    points = [
-        (along(entry), entry.accuracy) for entry in books.rounds if entry.accuracy is not None
-    ]
-    axes.plot(*np.reshape(points, (-1, 2)).T, color=BLUE, marker="." if len(points) < 12 else "")
+def _score(axes: Axes, books: Books, along: Callable[[Round], float]) -> str:
+    """Returns the score's name."""
+    of_amounts = books.summary.metrics.rmse is not None
+    pairs = [(along(e), e.loss if of_amounts else e.accuracy) for e in books.rounds]
+    points = np.reshape([pair for pair in pairs if None not in pair], (-1, 2))
+    axes.plot(*points.T, color=BLUE, marker="." if len(points) < 12 else "")
+    if of_amounts:
+        axes.axhline(books.summary.baseline.rmse or 0, color=GREY, linestyle=":", label="Guessing")
+        axes.set_ylim(bottom=0)
+        axes.legend(loc="lower left")
+        return "RMSE"
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return "Accuracy"
 
 
 def _scatter(axes: Axes, pairs: Sequence[tuple[float | None, float | None]]) -> None:
@@ -150,8 +156,3 @@ def _scatter(axes: Axes, pairs: Sequence[tuple[float | None, float | None]]) -> 
     points = points[:: len(points) // MOST_POINTS + 1]
     size = 22 if len(points) < 200 else 7
     axes.scatter(points[:, 0], points[:, 1], size, color=BLUE, alpha=0.65, linewidths=0)
-
-
-def _short(name: str) -> str:
-    text = "".join(filter(str.isprintable, name))  # SVG cannot hold control characters
-    return text if len(text) <= 22 else text[:21] + "…"

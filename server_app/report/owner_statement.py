@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from fpin_core.base.money import exact
 from fpin_core.base.page import render
 from fpin_core.ledger.debts import UNDATED, Books, Debt
+from server_app.report.alternatives import read_alternatives
 
 _TEMPLATE = """
 <style>
@@ -54,6 +55,21 @@ is not lost: it is carried forward, and paid once it adds up.</p>
 <p>None in this period.</p>
 {% endif %}
 
+{% if gains %}
+<h2>What the model gives you</h2>
+<table id="gains">
+<thead><tr><th>Run<th>Score<th class="n">Your samples<th class="n">The federation
+<th class="n">Your data alone<th class="n">Gain</thead>
+{% for run, found, site in gains %}
+<tr><td>{{ names[run] }}, round {{ found.round }}<td>{{ found.measure }}
+<td class="n">{{ "{:,}".format(site.samples) }}
+<td class="n wraps">{{ found.interval(site.federation) }}
+<td class="n wraps">{{ found.interval(site.alone) }}<td class="n">{{ found.gain(site) }}
+{% endfor %}
+</table>
+<p class="quiet">Both are scored on your own held-out samples. The brackets hold 95% intervals.</p>
+{% endif %}
+
 <h2>The books</h2>
 {% for books in runs if debt.account in books.labels %}
 <p><small><b>{{ names[books.identity] }}</b>:
@@ -70,6 +86,15 @@ def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until
     names = {each.identity: each.folder.resolve().name for each in runs}
     names |= {a.identity: f"{names[a.identity]} ({a.identity})" for a in runs if not a.simulated}
     transfers = [each for each in debt.transfers if first <= each.day <= until]
+    earnings = sorted(each for each in debt.earnings if first <= each.day <= until)
+    gains = [
+        (books.identity, found, site)
+        for books in runs
+        if any(each.run == books.identity for each in earnings)
+        if (found := read_alternatives(books.folder, None))
+        for site in found.sites
+        if site.account == debt.account
+    ]
     return render(
         _TEMPLATE,
         title=f"Statement for {debt.name}",
@@ -79,7 +104,8 @@ def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until
         since=since,
         until=datetime.now(UTC).date() if until == date.max else until,
         balance=debt.balance(since, until),
-        earnings=sorted(each for each in debt.earnings if first <= each.day <= until),
+        earnings=earnings,
+        gains=gains,
         transfers=sorted(transfers),
         show=debt.currency.show,
         exact=exact,

@@ -44,3 +44,8 @@ def svg(drawing: Figure) -> bytes:
     buffer = io.BytesIO()
     drawing.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
+
+
+def short(name: str) -> str:
+    text = "".join(filter(str.isprintable, name))  # SVG cannot hold control characters
+    return text if len(text) <= 22 else text[:21] + "…"

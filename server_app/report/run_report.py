@@ -12,11 +12,11 @@ from fpin_core.base.page import render
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import REPORT
-from fpin_core.ledger.scores import TITLES
 from fpin_core.ledger.statement import Line, statement
 from mechanism import flag_noisy
 from server_app.report.alternatives import read_alternatives
 from server_app.report.books import Books
+from server_app.report.diagnostics import read_diagnostics
 from server_app.report.run_template import TEMPLATE
 from server_app.report.summary import NO_BETTER, summarise
 
@@ -28,7 +28,8 @@ NOISY_RATE = 0.5
 def write_report(folder: Path) -> Path:
     with Ledger.snapshot(folder) as ledger:
         settings, summary = ledger.settings(), summarise(ledger)
-        books = Books(ledger.rounds(), summary.clients, statement(ledger), settings.budget)
+        seen = summary, read_diagnostics(folder, summary.rounds)
+        books = Books(ledger.rounds(), summary.clients, statement(ledger), settings.budget, *seen)
         simulated = ledger.facts()["simulated"]
     known = [client for client in books.clients if books.noise(client) is not None]
     known.sort(key=lambda client: books.noise(client) or 0)
@@ -49,7 +50,8 @@ def write_report(folder: Path) -> Path:
         },
         simulated=simulated,
         summary=summary,
-        titles=TITLES,
+        titles=summary.metrics.titles,
+        diagnostics=books.diagnostics,
         no_better=NO_BETTER,
         alternatives=read_alternatives(folder, summary.rounds),
         confusion=classes if len(classes) <= MOST_COLUMNS else (),

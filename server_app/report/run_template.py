@@ -20,10 +20,15 @@ round {{ summary.rounds }} of {{ settings.rounds }}. {{ summary.stopped or "" }}
 {% endfor %}</p>
 
 <div class="tiles">
+{% if summary.metrics.rmse is not none %}
+<div>R²<b>{{ summary.metrics.shown("r2") }}</b>
+<small>Mean error: {{ summary.metrics.shown("mae") }}</small></div>
+{% else %}
 <div>Accuracy
 <b>{{ "–" if summary.accuracy is none else "{:.1%}".format(summary.accuracy) }}</b>
 {% if summary.baseline.accuracy is not none %}
 <small>Guessing: {{ summary.baseline.shown("accuracy") }}</small>{% endif %}</div>
+{% endif %}
 <div>Spent{% if budget is not none %} of {{ budget | money }}{% endif %}
 <b>{{ "{:,.2f}".format(summary.total_paid) }}</b></div>
 <div>Clients paid<b>{{ books.clients | selectattr("paid") | list | length }}
@@ -54,17 +59,19 @@ of {{ books.lines | length }}</b></div>
 {% endif %}
 {{ pictures("spend") }}
 
-{% if summary.metrics.recall %}
+{% if summary.metrics.recall or summary.metrics.rmse is not none %}
 <h2>How good the model is</h2>
 <table id="metrics">
 <thead><tr><th>
 {% for title in titles.values() %}<th class="n">{{ title }}{% endfor %}
 </thead>
 {% for name, scores in [("The model", summary.metrics),
-  ("Always guessing the commonest class", summary.baseline)] %}
+  ("Always guessing " ~ summary.guess, summary.baseline)] %}
 <tr><td>{{ name }}{% for key in titles %}<td class="n">{{ scores.shown(key) }}{% endfor %}
 {% endfor %}
 </table>
+{% endif %}
+{% if summary.metrics.recall %}
 <p class="quiet">Recall is the share of a class's test samples that the model gets right.
 {% if confusion %}The other columns count what it predicted for them.{% endif %}</p>
 <div class="scroll"><table id="classes">
@@ -88,6 +95,30 @@ of {{ books.lines | length }}</b></div>
 </table></div>
 {% endif %}
 
+{% if diagnostics %}
+{% if diagnostics.threshold %}
+{% set cut = diagnostics.threshold %}
+<p id="threshold">The tables above take the likeliest class. As <b>{{ cut.rare }}</b> is rare,
+<code>fpin predict</code> names it from a probability of {{ cut.probability }}, which the validation
+samples chose. {% if cut.recall is not none and cut.precision is not none %}On the test samples that
+finds {{ "{:.1%}".format(cut.recall) }} of them, {{ "{:.1%}".format(cut.precision) }} of those named
+are right, and the accuracy is {{ "{:.1%}".format(cut.accuracy) }}.{% endif %}</p>
+{% endif %}
+{% if diagnostics.reliability %}
+<p id="calibration">On average, the model's probabilities lie
+{{ "{:.1f}".format(100 * diagnostics.calibration_error) }} points from the share that came true,
+where chance alone would give {{ "{:.1f}".format(100 * diagnostics.chance_error) }}.
+That is for {{ "the rarer" if summary.data.classes | length == 2 else "the likeliest" }} class.</p>
+{% endif %}
+{% if diagnostics.importance %}
+<p id="columns">The columns that matter most are
+{% for name in (diagnostics.importance | list)[:3] %}
+<b>{{ name }}</b>{{ "." if loop.last else "," }}
+{% endfor %}Columns that say the same thing share their weight, and none of this shows a cause.</p>
+{% endif %}
+{{ pictures("model") }}
+{% endif %}
+
 {% if alternatives %}
 <h2>Was it worth paying for?</h2>
 <p>{{ alternatives.verdict(summary.metrics) }}</p>
@@ -106,14 +137,31 @@ of {{ books.lines | length }}</b></div>
 <td class="n{{ " bad" if lead.startswith("-") }}">{{ lead }}
 {% endfor %}
 </table></div>
-<p class="quiet">Each is the run's own kind of model, and is shown at its best round on
-the test samples, which flatters it.
+<p class="quiet">{% if alternatives.trees %}Each is scikit-learn's gradient boosting, with its
+default settings.{% else %}Each is the run's own kind of model, and is shown at its best round on
+the test samples, which flatters it.{% endif %}
+
 {% if alternatives.rows | selectattr("federation") | list %}A node is scored on the samples that it
 holds out, and so is the federation for its lead over that node.{% endif %}</p>
 {% endif %}
 {% if alternatives.left_out %}
 <p class="quiet">To save time, {{ alternatives.left_out }} more were not trained.
 For all of them, run <code>fpin resume DIR --set alternatives=all</code></p>
+{% endif %}
+{% if alternatives.sites %}
+<h2>What each site gained</h2>
+<p class="quiet">This is the {{ alternatives.measure }} on the site's own held-out samples, with its
+95% interval. Where two intervals overlap much, the gain may be luck.</p>
+<div class="scroll"><table id="sites">
+<thead><tr><th>Site<th class="n">Samples<th class="n">The federation<th class="n">The site alone
+<th class="n">Gain</thead>
+{% for site in alternatives.sites %}
+<tr><td>{{ site.name }}<td class="n">{{ "{:,}".format(site.samples) }}
+<td class="n">{{ alternatives.interval(site.federation) }}
+<td class="n">{{ alternatives.interval(site.alone) }}
+<td class="n{{ " bad" if alternatives.gain(site).startswith("-") }}">{{ alternatives.gain(site) }}
+{% endfor %}
+</table></div>
 {% endif %}
 {% endif %}
 

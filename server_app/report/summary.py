@@ -64,6 +64,11 @@ class Summary(BaseModel):
         return rank_correlation(*self.against_truth(field))
 
     @property
+    def guess(self) -> str:
+        """What the `baseline` always answers."""
+        return "the mean" if self.data and self.data.amount else "the commonest class"
+
+    @property
     def appraised(self) -> bool:
         return any(client.appraisal is not None for client in self.clients)
 
@@ -112,7 +117,8 @@ def summarise(ledger: Ledger) -> Summary:
         )
         for account, own in payments.items()
     ]
-    scored = next((each for each in reversed(rounds) if each.accuracy is not None), rounds[0])
+    tested = (each for each in reversed(rounds) if (each.accuracy, each.loss) != (None, None))
+    scored = next(tested, rounds[0])
     in_the_ledger = Scores(metrics=Metrics(accuracy=scored.accuracy, log_loss=scored.loss))
     scores = read_scores(ledger.path.parent).get(scored.round, in_the_ledger)
     return Summary(

@@ -21,12 +21,12 @@ from fpin_core.base.seeds import Seed
 from fpin_core.config.settings import Settings
 from fpin_core.data import checks
 from fpin_core.data.agreement import agree
-from fpin_core.data.evidence import FEWEST_ROWS, summaries_of_site
+from fpin_core.data.evidence import FEWEST_ROWS, Summaries, summaries_of_site
 from fpin_core.data.findings import Finding, noting, problem
 from fpin_core.data.layout import Layout
 from fpin_core.data.overview import Overview
 from fpin_core.data.schema import ENCODED, NUMERIC, Manifest, Schema
-from fpin_core.data.sources import open_as_it_is
+from fpin_core.data.sources import open_as_it_is, open_for
 from fpin_core.data.spelling import class_places, column_places
 from fpin_core.data.store import Samples, Store
 from fpin_core.ledger.ledger import Ledger
@@ -36,6 +36,8 @@ from server_app.report.alternatives import Alternatives
 from server_app.simulation.roster import SimulatedRoster
 from server_app.standalone import in_simulation
 from strategies import PaidFederation
+
+MOST_SKETCHES = 50  # more would hardly move a bin
 
 
 class Simulation(Environment):
@@ -49,7 +51,9 @@ class Simulation(Environment):
                 f"{self.out} holds a deployment. Resume it with --link and its SuperLink's name."
             )
 
-    def describe(self, grid: Grid, overview: Overview, optional: bool) -> None:
+    def describe(
+        self, grid: Grid, overview: Overview, own: Manifest | None, agreed: Schema | None
+    ) -> str:
         settings = self.settings
         with noting(overview.findings):
             look_up("behaviour", settings.behaviour, BEHAVIOURS)
@@ -63,6 +67,7 @@ class Simulation(Environment):
                 "from seed, so it shows what privacy costs, and protects nothing."
             )
             overview.findings.append(Finding(notice))
+        return "amounts" if self.store.manifest.amount else "classes"
 
     def agree(self, own: Manifest | None) -> Schema:
         return agree(self.manifests, self.settings)
@@ -74,7 +79,7 @@ class Simulation(Environment):
         overview.findings += checks.unknown_classes(store.source, store.manifest, schema, stop=True)
         self.world = world = World(settings, schema, store)
         self.train, overview.splits["train"] = world.train, world.train.counts(classes)
-        if np.count_nonzero(overview.splits["train"]) < 2:
+        if classes and np.count_nonzero(overview.splits["train"]) < 2:
             overview.findings.append(problem("The training samples hold fewer than two classes."))
         with noting(overview.findings):
             if settings.real_silos:
@@ -96,8 +101,20 @@ class Simulation(Environment):
                 overview.splits["train"] = dealt.counts(classes)
         return world.test
 
+    def sketches(self, schema: Schema) -> list[Summaries]:
+        """As real nodes would give them, so private clients give none."""
+        if self.settings.epsilon < math.inf:
+            return []
+        largest = sorted(self.world.positions, key=len, reverse=True)[:MOST_SKETCHES]
+        return [
+            summaries_of_site(self.world.train.take(own), schema) for own in largest if len(own)
+        ]
+
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
-        in_simulation(self.world, strategy.federation, found)
+        store, settings = self.store, self.settings
+        if settings.test_data:
+            store = open_for(self.world.schema.objective, settings.test_data, settings)
+        in_simulation(self.world, strategy, store, found)
 
     def hidden_seed(self) -> Seed:
         return self.settings.seed
@@ -125,6 +142,9 @@ def _as_before(store: Store, agreed: Schema, settings: Settings) -> bool:
         return same and bool(np.allclose(means, [each.fill for each in numbers], 1e-4, 1e-6))
     now = agree([store.manifest], settings)
     if (now.classes, now.shape, now.features) != (agreed.classes, agreed.shape, agreed.features):
+        return False
+    amounts = [(a.mean, a.scale) if a else (0, 0) for a in (now.amount, agreed.amount)]
+    if not np.allclose(*amounts, rtol=1e-9, atol=0):
         return False
     # Another machine may encode in another precision.
     within = 0.1 if any(each.kind in ENCODED for each in now.columns) else 1e-9

@@ -55,7 +55,7 @@ class SimulatedRoster(Roster):
     def members(self, grid: Grid, settings: MarketSettings) -> dict[str, Member]:
         return super().members(grid, settings.model_copy(update={"min_nodes": 1}))
 
-    def settings_to_send(self, settings: Settings) -> str:
+    def settings_to_send(self, settings: Settings, objective: str) -> str:
         return settings.model_dump_json(exclude={"currency", "signing_key"})
 
     def facts(self) -> dict[str, Any]:

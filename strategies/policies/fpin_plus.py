@@ -14,9 +14,9 @@ from fpin_core.base.seeds import derive
 from fpin_core.learning.weights import Share, Weights
 from fpin_core.protocol.messages import Survey
 from mechanism import quality
-from mechanism.deliveries import looks_trained
 from mechanism.labels import HIGHEST_NOISE_RATE, softmax, unlikely_mass
 from strategies.policies.momentum import WithMomentum
+from strategies.policies.training_signs import shows_training
 from strategies.values import CallForBids, Offer, Update
 
 WARM_UP = 3  # rounds before the global model is fit to judge labels
@@ -61,8 +61,8 @@ class FpinPlus(WithMomentum):
         return "plain" if round <= WARM_UP or self._is_trial(round) else "repair"
 
     def refuse(self, start: Weights, weights: Weights) -> str | None:
-        changes = (weights[name] - start[name] for name in self.setup.learner.trainable)
-        return None if looks_trained(changes) else "the model shows no sign of training"
+        trained = shows_training(weights, start, self.setup.learner)
+        return None if trained else "the model shows no sign of training"
 
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
         if self._is_trial(round):
@@ -84,7 +84,7 @@ class FpinPlus(WithMomentum):
             return
         rows = [(each.disagreements, each.samples, each.noise_rate) for each in answers.values()]
         disagreements, samples, rates = np.array(rows).T
-        if self.settings.validation_samples:
+        if self._measures_itself:
             rates = self._noise(answers)
         else:
             self.state.noise |= zip(
@@ -110,8 +110,13 @@ class FpinPlus(WithMomentum):
         novelty = np.array([1.0 if each is None else each for each in novelties])
         return np.asarray(np.maximum((1 - noise) * novelty, quality.LOWEST_QUALITY))
 
+    @property
+    def _measures_itself(self) -> bool:
+        """A trial reads a model's doubt between classes, so amounts are left to the surveys."""
+        return self.settings.validation_samples > 0 and not self.setup.learner.schema.amount
+
     def _is_trial(self, round: int) -> bool:
-        return self.settings.validation_samples > 0 and round % TRIAL_EVERY == WARM_UP + 1
+        return self._measures_itself and round % TRIAL_EVERY == WARM_UP + 1
 
     def _measure(self, round: int, start: Weights, updates: Sequence[Update]) -> None:
         """Compare the trial models' doubt with that of one trained here on chance labels."""

@@ -13,6 +13,7 @@ from fpin_core.learning.weights import LARGEST_STATISTIC, Weights, has_diverged
 from fpin_core.protocol.joining import is_joined, parted
 from fpin_core.protocol.messages import LARGEST_MEAN_LOSS, EvaluateReply, TrainReply
 from fpin_core.protocol.records import decode
+from mechanism.amounts import Errors
 from strategies.transport.broadcast import Answer
 from strategies.transport.replies import Unusable
 from strategies.values import Assessment, Update
@@ -80,10 +81,8 @@ def _check_training(reply: TrainReply, samples_bid: int) -> None:
     if reply.samples != samples_bid:
         raise Unusable("the number of samples differs from the bid's")
     # For losses of zero or more, Σ loss ≤ |D|·√(mean loss²) ≤ √|D|·Σ loss.
-    low, high = (
-        reply.loss_sum * (1 - ROUNDING) - 1e-9,
-        reply.loss_sum * math.sqrt(reply.samples) * (1 + ROUNDING),
-    )
+    low = reply.loss_sum * (1 - ROUNDING) - 1e-9
+    high = reply.loss_sum * math.sqrt(reply.samples) * (1 + ROUNDING)
     if reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples or not low <= reply.importance <= high:
         raise Unusable(IMPOSSIBLE_LOSSES)
 
@@ -106,10 +105,16 @@ def check_evaluation(reply: EvaluateReply, most_samples: int, classes: int) -> N
         or reply.loss_sum > LARGEST_MEAN_LOSS * reply.samples
         or (survey and not survey.disagreements <= survey.samples <= most_samples)
         or (reply.details and not _adds_up(reply, classes))
+        or (reply.errors and (classes or not _are_possible(reply.errors, reply.samples)))
     ):
         raise Unusable("the evaluation is impossible")
     if reply.alone:
         check_evaluation(reply.alone, most_samples, classes)
+
+
+def _are_possible(errors: Errors, samples: int) -> bool:
+    signed = errors._replace(guess_signed=abs(errors.guess_signed), gain=abs(errors.gain))
+    return errors.samples == samples > 0 and all(0 <= each < 1e140 for each in signed)
 
 
 def _adds_up(reply: EvaluateReply, classes: int) -> bool:

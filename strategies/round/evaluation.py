@@ -9,11 +9,12 @@ from flwr.app import ArrayRecord, Message
 from flwr.common import log
 
 from fpin_core.base.money import UNIT
+from fpin_core.learning.objectives.classes import Classes
+from fpin_core.learning.objectives.objective import Objective
 from fpin_core.learning.weights import Weights
 from fpin_core.ledger.scores import Scores
 from fpin_core.protocol.messages import EVALUATE, EvaluateReply
 from fpin_core.protocol.records import to_record
-from mechanism.metrics import Tally
 from strategies.federation import Federation
 from strategies.round.checks import check_evaluation
 from strategies.round.server import Server
@@ -89,20 +90,22 @@ def _scores(
     Several `models` share the test set out, which estimates their mean for the cost of one test.
     """
     if (test := federation.test) is None:
-        return reported_scores(reports, federation.learner.schema.classes)
-    tallies = []
+        return reported_scores(reports, federation.learner.objective)
+    tallies, objective = [], federation.learner.objective
     for place, weights in enumerate(models[: len(test)]):
         share = test.take(slice(place, None, len(models)))
         federation.learner.load(weights)
-        tallies.append(Tally.of(federation.learner.logits(share), share.labels))
-    return Scores.of(Tally.merged(tallies), federation.learner.schema.classes) if tallies else None
+        tallies.append(objective.tally(federation.learner.logits(share), share.labels))
+    return objective.scores(tallies) if tallies else None
 
 
-def reported_scores(reports: Sequence[EvaluateReply], classes: Sequence[str]) -> Scores | None:
+def reported_scores(reports: Sequence[EvaluateReply], objective: Objective) -> Scores | None:
     if not (count := sum(each.samples for each in reports)):
         return None
-    tallies = [report.tally() for report in reports if report.details]
-    scores = Scores.of(Tally.merged(tallies), classes) if tallies else Scores()
+    tallies = [tally for report in reports if (tally := report.counted)]
+    scores = objective.scores(tallies) if tallies else Scores()
+    if not isinstance(objective, Classes):
+        return scores if tallies else None
     # These two also cover the samples that are in no details, whose classes are too rare to name.
     loss = sum(each.loss_sum for each in reports)
     overall = {

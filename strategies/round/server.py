@@ -38,7 +38,7 @@ class Server:
         ledger.record_rules(rules_of(policy))
         if saved := ledger.policy_state():
             policy.state, policy.arrays = policy.read(saved)
-        sent = roster.settings_to_send(settings)
+        sent = roster.settings_to_send(settings, federation.learner.schema.objective)
         sender = Sender(roster, ledger.facts()["run"], sent, federation.test is None)
         market = Market(settings, ledger, policy, sender)
         return cls(folder, federation, policy, sender, market, ledger.latest_estimates())

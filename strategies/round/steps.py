@@ -168,7 +168,7 @@ def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:
     spent = folder.ledger.last_round().spent + sum(prices.values())
     entry = server.save_model(round, aggregated.weights, spent)
     if scores:
-        entry = entry._replace(accuracy=scores.metrics.accuracy, loss=scores.metrics.log_loss)
+        entry = entry._replace(accuracy=scores.metrics.accuracy, loss=scores.metrics.loss)
         keep_scores(folder.path, round, scores)
     changed = dict(server.policy.estimated_noise().items() - server.estimates.items())
     estimates = [Estimate(round, *item) for item in changed.items()]

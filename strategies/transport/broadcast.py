@@ -10,7 +10,6 @@ from flwr.app import ArrayRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fpin_core.data.findings import NOT_CLASSES
 from fpin_core.protocol import messages as codes
 from fpin_core.protocol.joining import Pieces, joined, pieces_of
 from fpin_core.protocol.messages import R, Reply, Request, pack
@@ -26,7 +25,6 @@ _REASONS = {
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.NODE_UNAVAILABLE: OFFLINE,
     codes.OVERDUE: LATE,
-    codes.NOT_CLASSIFICATION: f"its label {NOT_CLASSES}",
     codes.UNREADABLE_DATA: "its data could not be read",
     codes.WRONG_NODE_SETTINGS: "its node settings are wrong",
     codes.DISTRUSTED: REFUSES,

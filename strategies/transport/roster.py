@@ -56,8 +56,9 @@ class Roster:
             time.sleep(0.2)
         return found
 
-    def settings_to_send(self, settings: Settings) -> str:
-        return settings.for_real_nodes()
+    def settings_to_send(self, settings: Settings, objective: str) -> str:
+        """A node's own labels may be too few to show the `objective`."""
+        return settings.model_copy(update={"objective": objective}).for_real_nodes()
 
     def facts(self) -> dict[str, Any]:
         """What a new ledger records of them. Receipts are kept under the name of the `run`."""

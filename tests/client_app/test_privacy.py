@@ -57,6 +57,7 @@ FIELDS = {
     "correct": FIXED,
     "survey": FIXED,
     "details": UNSENT,
+    "errors": UNSENT,
     "alone": UNSENT,
     "model": NOISED,
     "notes": FIXED,

@@ -73,20 +73,29 @@ def test_a_run_prints_the_short_form_before_its_result(fpin):
 
 
 @pytest.mark.parametrize(
-    ("label", "stops"),
+    ("label", "found"),
     [
-        (lambda n: 9 + n % 90 / 4, True),
-        (lambda n: 1600 + n * 7 % 310, True),
-        (lambda n: 1 + n * 7 % 310, True),
-        (lambda n: f"customer {n}", True),
-        (lambda n: n % 100, False),
-        (lambda n: 1 + n % 8 / 2, False),
+        (lambda n: 9 + n % 90 / 4, "amounts"),
+        (lambda n: 1600 + n * 7 % 310, "amounts"),
+        (lambda n: 1 + n * 7 % 310, "amounts"),
+        (lambda n: 1 + n % 13 + n % 3, "amounts"),
+        (lambda n: 18 + int(n**0.5), "amounts"),
+        (lambda n: f"customer {n}", "not a class"),
+        (lambda n: n * 37 % 100, "classes"),
+        (lambda n: 4000 + (n * 7 % 23) ** 2, "classes"),
+        (lambda n: int(400 / (n * 37 % 400 + 28)), "classes"),
+        (lambda n: f"0{n % 30}", "classes"),
+        (lambda n: 1 + n % 8 / 2, "classes"),
     ],
-    ids=["mileage", "weight", "count", "name", "100 classes", "stars"],
+    ids=[
+        *("mileage", "weight", "count", "stay", "age", "name"),
+        *("100 classes", "codes", "classes by size", "padded codes", "stars"),
+    ],
 )
-def test_a_label_that_is_no_class_stops_a_run(label, stops):
+def test_a_label_is_taken_for_what_it_is(label, found):
     path = write("t.csv", "x,label", [(n % 13, label(n)) for n in range(400)])
-    assert ("not a class" in problems(examined(dataset=path)[0])) == stops
+    overview = examined(dataset=path)[0]
+    assert found in (problems(overview) or overview.schema.objective)
 
 
 def test_test_rows_that_are_trained_on_get_a_notice_but_coarse_data_does_not():

@@ -7,6 +7,8 @@ from mechanism.appraisal import appraise, shares_kept, votes_of
 from mechanism.labels import softmax
 from mechanism.ranks import auc
 
+from support import classes
+
 
 def model(classes=5, count=400, lift=2.0, shifted=0.0, seed=0):
     """Labels, and logits of which the share `shifted` of the lift goes to the next class."""
@@ -80,9 +82,10 @@ def test_noise_does_not_pass_for_training_and_a_gradient_of_any_size_does(shape)
 def test_making_a_model_timid_is_no_harm_and_turning_it_round_is():
     labels, before = model()
     better = model(lift=3)[1]
-    assert abs(deliveries.gain(0.5 * before, before, labels)) < 1
-    assert deliveries.gain(better, before, labels) > 4
-    assert deliveries.gain(2 * before - better, before, labels) < -4
+    errors = classes(before.shape[1]).errors(before, labels)
+    assert abs(deliveries.gain(-0.5 * before, errors)) < 1
+    assert deliveries.gain(better - before, errors) > 4
+    assert deliveries.gain(before - better, errors) < -4
 
 
 def test_twins_are_found_even_as_triplets_and_a_close_crowd_has_none():

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from client_app.labels.suspects import rank_suspects
 from fpin_core.learning.noise_rate import fit_noise
 from mechanism import bandit_scores, flag_noisy, noise_scores, quality, regret, utilities
 from mechanism.labels import best_sharpness, losses
 from mechanism.ranks import rank_correlation
+
+from support import classes
 
 
 def test_the_noise_score_and_the_utility_follow_the_papers_equations():
@@ -69,9 +70,9 @@ def test_repaired_labels_beat_both_the_stored_ones_and_the_model():
 
 def test_the_most_doubtful_labels_are_wrong_and_get_another_suggestion():
     logits, labels, true = noisy_client(0.3)
-    found = rank_suspects(logits, labels)
-    assert (labels != true)[found.positions[:100]].mean() > 0.95
-    assert (found.suggestions != labels[found.positions]).all()
+    found = classes(logits.shape[1]).suspects(logits, labels)
+    assert (labels != true)[np.argsort(-found.chances)[:100]].mean() > 0.95
+    assert (found.suggestions != labels).all()
 
 
 def test_a_client_that_only_echoes_the_model_has_no_novelty():

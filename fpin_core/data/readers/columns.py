@@ -160,7 +160,9 @@ class Table:
             if not why.startswith("which is not a number"):
                 yield Finding(text, True, unsettled=why in (OPEN_DATE, OPEN_NUMBER))
             elif place not in self.places(self.settings.number_columns):
-                fixes = "number-columns (such cells then count as blank) or category-columns"
+                fixes = "number-columns (such cells then count as blank)"
+                is_label = place in self.places(self.settings.label_column, "label-column")
+                fixes += ", or set objective to classes" if is_label else " or category-columns"
                 yield problem(f"{text} Correct it, or list the column in {fixes}.")
             elif count > max(np.isfinite(values.numbers).sum(), FEW):
                 yield problem(f"{text} The run reads that column as numbers.")

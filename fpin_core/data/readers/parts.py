@@ -12,8 +12,9 @@ import numpy as np
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.base.files import visible
 from fpin_core.config.groups import DataSettings
-from fpin_core.data.data import Coded, Data, StoredColumn
+from fpin_core.data.data import Coded, Data, Measured, StoredColumn
 from fpin_core.data.findings import Finding, noting, problem, refuse_problems
+from fpin_core.data.labels import agreed_objective
 from fpin_core.data.layout import by_level
 from fpin_core.data.readers.formats import DATA_FILES, TEST_NAMES, WORKBOOKS
 from fpin_core.data.readers.images import Images
@@ -86,6 +87,11 @@ def read_each(
                 parts[entry] = data
     if problems:
         refuse_problems([*problems, *(f for part in parts.values() for f in part.findings)])
+    found = {entry: isinstance(part.labels, Measured) for entry, part in parts.items()}
+    if len({*found.values()}) > 1:
+        votes = [(found[entry], len(part.labels)) for entry, part in parts.items()]
+        settings = settings.model_copy(update={"objective": agreed_objective(votes)})
+        parts = {entry: read(entry, settings) or part for entry, part in parts.items()}
     own = {
         entry: [held.format for held in part.held()]
         for entry, part in parts.items()
@@ -112,6 +118,11 @@ def joined(parts: Mapping[Path, Data], tests: Sequence[Path]) -> Data:
         ids += (f"sample {row + 1}" for row in range(count)) if part.ids is None else part.ids
     held, findings = np.concatenate(held_out), [f for part in each for f in part.findings]
     data = Data(None, _joined_labels([p.labels for p in each]), held if held.any() else None, ids)
+    if isinstance(data.labels, Measured):
+        units = {
+            str(e): p.labels.format for e, p in parts.items() if isinstance(p.labels, Measured)
+        }
+        findings += other_units(units, data.labels.format)
     if any(part.true_labels is not None for part in each):
         truths = [part.labels if part.true_labels is None else part.true_labels for part in each]
         data = replace(data, true_labels=_joined_labels(truths))
@@ -136,6 +147,9 @@ def joined(parts: Mapping[Path, Data], tests: Sequence[Path]) -> Data:
 
 
 def _joined_labels(labels: Sequence[Any]) -> Any:
+    if all(isinstance(each, Measured) for each in labels):
+        format = agreed_format([each.format for each in labels], labels[0].format.name)
+        return Measured(np.concatenate([each.values for each in labels]), format)
     if all(isinstance(each, Coded) for each in labels):
         names, places = united((each.names for each in labels), answer_key)
         return Coded(

@@ -42,6 +42,13 @@ class Sheet:
         return [unescaped(cell) for cell in cells]
 
     def numbers(self, name: str) -> list[float]:
+        values, slips = self.numbers_and_slips(name)
+        if slips:
+            raise self.error(*min(slips.items()))
+        return values
+
+    def numbers_and_slips(self, name: str) -> tuple[list[float], dict[int, str]]:
+        """A slip says what is wrong in its row."""
         own, others = self._numerals(self._cells(name)), self._numerals(chain(*self.rows))
         usual = (
             "."
@@ -49,10 +56,11 @@ class Sheet:
             else ""
         )
         values, at_odds = own.settled(own.shown() or usual or others.shown())
-        for row in np.flatnonzero(at_odds | np.isnan(values))[:1].tolist():
+        cells, slips = self._cells(name), {}
+        for row in np.flatnonzero(at_odds | np.isnan(values)).tolist():
             why = "could have decimals or thousands" if at_odds[row] else "is not a number"
-            raise self.error(row, f"{name} is {self._cells(name)[row]!r}, which {why}")
-        return list(values.tolist())
+            slips[row] = f"{name} is {cells[row]!r}, which {why}"
+        return values.tolist(), slips
 
     def error(self, row: int, problem: str) -> FpinError:
         return FpinError(f"{self.path}, line {self.lines[row]}: {problem}.")

@@ -10,16 +10,15 @@ import polars as pl
 
 from fpin_core.base.errors import FpinError, listed
 from fpin_core.config.groups import DataSettings
-from fpin_core.data.data import Coded, Data, RowNumbers, StoredColumn
-from fpin_core.data.findings import NOT_CLASSES, Finding, problem
-from fpin_core.data.readers.cells import FEW_KINDS, Cells
+from fpin_core.data.data import Coded, Data, Measured, RowNumbers, StoredColumn
+from fpin_core.data.findings import Finding, problem
+from fpin_core.data.labels import FEWEST_VALUES, are_amounts, asked_objective
+from fpin_core.data.readers.cells import Cells
 from fpin_core.data.readers.columns import Table
-from fpin_core.data.readers.numerals import numeral
 from fpin_core.data.reading import Reading
-from fpin_core.data.schema import FEW, Kind
+from fpin_core.data.schema import Kind
 from fpin_core.data.spelling import (
     BLANK_NUMBERS,
-    class_key,
     class_places,
 )
 from fpin_core.data.splits import one_label_each
@@ -34,7 +33,6 @@ def read_table(path: Path, settings: DataSettings) -> Data:
     )
     rows = _labelled_rows(table, label + truth)
     labels = table.coded(label[0])
-    table.findings += _label_findings(table, table.columns[label[0]].name, labels)
     pictures = table.places(settings.picture_column, "picture-column")
     for place in client + pictures:
         if (blank := table.blanks(place)).any():
@@ -67,13 +65,18 @@ def read_table(path: Path, settings: DataSettings) -> Data:
     others = {f"({p})": StoredColumn(table.columns[p].name, "ignored") for p in ignored}
     identifiers = [p for p in features if formats[p].kind == "identifier"]
     identifiers += [p for p in ignored if _names_people(table.columns[p], labels)]
+    answers: list[Coded | Measured] = [labels, *map(table.coded, truth)]
+    objective = asked_objective(settings) or _objective(table, label[0], reading, labels, inputs)
+    if objective == "amounts":
+        others_too = {p: given[p] for p in features}  # which may show the decimal mark
+        answers = [_amounts(table, p, others_too | {p: given[p]}) for p in label + truth]
     return Data(
         inputs,
-        labels,
+        answers[0],
         ids=RowNumbers(rows),
         clients=table.coded(client[0]) if client else None,
         features=list(columns),
-        true_labels=table.coded(truth[0]) if truth else None,
+        true_labels=answers[1] if truth else None,
         columns=columns | others,
         findings=table.findings,
         groups=_groups(table, group or identifiers, asked=bool(group)),
@@ -163,25 +166,33 @@ def _labelled_rows(table: Table, places: Sequence[int]) -> np.ndarray:
     return np.flatnonzero(keep[filled]) + 1
 
 
-def _label_findings(table: Table, name: str, labels: Coded) -> list[Finding]:
-    """Class numbers start near zero, and names recur. Anything else would buy a useless model."""
-    settings = table.settings
-    if settings.classes or settings.data_version == 1 or len(labels.names) <= 10:
-        return []
-    keys = {class_key(name) for name in labels.names[:2000]} - BLANK_NUMBERS
-    read = [(np.fmin(point, comma), unit) for point, comma, unit in map(numeral, keys)]
-    [(unit, _)] = Counter(unit for _, unit in read).most_common(1)
-    numbers = [number for number, own in read if own in ("", unit) and np.isfinite(number)]
-    opening = f"{table.frame.path}: {name}, with {len(labels.names)} different values,"
-    way_out = "If those are classes, list them in classes."
-    if len(numbers) < 0.9 * len(keys):
-        unique = len(labels.names) > 0.9 * len(labels) > 20
-        return [problem(f"{opening} looks like a name or a text, not a class. {way_out}")] * unique
-    whole = not unit and all(number % 1 == 0 for number in numbers)
-    if whole and len(numbers) <= FEW_KINDS:
-        return []
-    like_indices = -1 <= min(numbers) <= 2 and max(numbers) <= 100  # a small site has few of each
-    if whole and (like_indices or np.median(np.bincount(labels.codes)) >= FEW):
-        return [Finding(f"{opening} may be a measurement. Each value is taken as a class.")]
-    text = f"{opening} {NOT_CLASSES}, and fpin does no regression. {way_out}"
-    return [Finding(text, stops=True, measured=True)]
+def _objective(
+    table: Table, place: int, reading: Reading, labels: Coded, inputs: np.ndarray
+) -> str:
+    """As the reading says, or else as the label's cells show. Names of classes recur."""
+    cells, [entry] = table.columns[place], reading.entries_for([table.names[place]])
+    if reading.classes or (entry and entry.kind == "number"):
+        return "classes" if reading.classes else "amounts"
+    if len(labels.names) < FEWEST_VALUES:
+        return "classes"
+    twofold, filled = cells.numerals[0], ~cells.among(BLANK_NUMBERS)
+    numbers = np.fmin(*(twofold.settled(mark)[0] for mark in ".,"))
+    is_code = cells.words[0].str.contains(r"^0\d").any()
+    if twofold.readable.sum() >= 0.9 * filled.sum() and not is_code:
+        has_unit = cells.unit not in ("", "fraction")
+        return "amounts" if has_unit or are_amounts(numbers[labels.codes], inputs) else "classes"
+    if len(labels.names) > 0.9 * len(labels) > 20:
+        text = f"{cells.name}, with {len(labels.names)} different values, looks like a name or a "
+        text += "text, not a class. If those are classes, list them in classes."
+        table.findings.append(problem(f"{table.frame.path}: {text}"))
+    return "classes"
+
+
+def _amounts(table: Table, place: int, given: Mapping[int, Mapping[str, Any]]) -> Measured:
+    format = table.decide({**given, place: {**given[place], "kind": "number"}})[place]
+    before = len(table.findings)
+    values, columns = table.read({place: format})
+    # No other holder's spelling settles a label.
+    table.findings[before:] = [each._replace(unsettled=False) for each in table.findings[before:]]
+    [held] = columns.values()
+    return Measured(values[:, 0].astype(float), held.format.model_copy(update={"kind": "number"}))

@@ -9,12 +9,12 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
-from torch.nn.functional import cross_entropy
 
 from fpin_core.base.errors import FpinError
 from fpin_core.data.store import Samples
 from fpin_core.learning.accounting import Release
 from fpin_core.learning.recipes.recipe import Recipe
+from fpin_core.learning.weights import last_matrix
 from mechanism.arrays import Floats, Indices
 
 CLIP, CLIP_IF_UNEVEN = 0.25, 1.0  # of the usual length. A rare class's gradients are the long ones
@@ -70,7 +70,7 @@ class PrivateSgd(Recipe):
         """Of the gradients for made-up samples, which cost no privacy."""
         schema, rng = self.learner.schema, np.random.default_rng(0)
         inputs = rng.normal(schema.mean, schema.scale, (_PROBES, *schema.shape))
-        made_up = Samples.of(inputs.astype(np.float32), np.arange(_PROBES) % len(schema.classes))
+        made_up = Samples.of(inputs.astype(np.float32), self.learner.objective.made_up(_PROBES))
         try:
             lengths = [_lengths(self._gradients(made_up, np.array([n]))) for n in range(_PROBES)]
         except (RuntimeError, IndexError) as error:
@@ -90,7 +90,8 @@ class PrivateSgd(Recipe):
 
         An operator could otherwise send a model or a schema that fails on one sample alone.
         """
-        clip = self._usual_length * (CLIP_IF_UNEVEN if self.learner.schema.uneven else CLIP)
+        schema = self.learner.schema
+        clip = self._usual_length * (CLIP_IF_UNEVEN if schema.uneven or schema.amount else CLIP)
         try:
             gradients = self._gradients(self.samples, rows)
         except Exception:
@@ -108,7 +109,7 @@ class PrivateSgd(Recipe):
 
         def loss(parameters: dict[str, Tensor], sample: Tensor, label: Tensor) -> Tensor:
             logits = functional_call(learner.model, parameters, sample[None])
-            return cross_entropy(logits, label[None])
+            return learner.objective.loss(logits, label[None])
 
         stored, labels = samples.read(rows), learner.tensor(samples.labels[rows])
         if stored.shape[1:] != learner.schema.shape:  # scaling would spread a sample over others
@@ -118,12 +119,18 @@ class PrivateSgd(Recipe):
         return [part.reshape(len(rows), -1) for part in each.values()]
 
     def _move(self, changes: tuple[Tensor, ...]) -> None:
-        """In the last layer, what all classes share is noise alone, and is taken out."""
+        """In the last layer, what all classes share is noise alone, and is taken out.
+
+        The server knows a private model from mere noise by that. A head for amounts has one row,
+        so there it is done to the matrix before, which loses little by it.
+        """
         layers = [each for each in self.learner.model.modules() if isinstance(each, nn.Linear)]
         last = [
             each for each in layers[-1:] if each.out_features == len(self.learner.schema.classes)
         ]
         head = {parameter.data_ptr() for each in last for parameter in each.parameters()}
+        if self.learner.schema.amount:
+            head = {self._parameters[name].data_ptr() for name in last_matrix(self._parameters)}
         for parameter, flat in zip(self._parameters.values(), changes, strict=True):
             change = flat.reshape(parameter.shape)
             change = change - change.mean(dim=0) if parameter.data_ptr() in head else change

@@ -14,7 +14,7 @@ FEWEST_STEPS = 60  # of a first job, whose model decides its client's pay
 
 @dataclass
 class Recipe:
-    """SGD on the stored labels. When `train` starts, `learner` holds the model that was sent.
+    """Training on the stored labels. When `train` starts, `learner` holds the model that was sent.
 
     `notes` come from the policy, and go back to it as `train` leaves them, in the same shapes.
     `memory` stays on the node, and is as `train` left it in the client's last round.
@@ -31,12 +31,12 @@ class Recipe:
         self.learner.fit(self.samples, self.targets(), self.round, self.seed)
 
     def targets(self) -> np.ndarray:
-        """A class, or class probabilities, for each sample."""
+        """A class, class probabilities or an amount, for each sample."""
         return self.samples.labels
 
 
 class FirstJob(Recipe):
-    """Plain SGD. A small client takes more epochs, or its model would say little of its data."""
+    """Plain training. A small client takes more epochs, or its model would say little."""
 
     def train(self) -> None:
         learner, usual = self.learner, self.learner.settings.local_epochs

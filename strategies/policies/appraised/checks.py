@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpin_core.base.seeds import generator
-from fpin_core.learning.weights import Weights, squared_distance
+from fpin_core.learning.weights import Weights, last_matrix, squared_distance
 from mechanism import deliveries
-from mechanism.appraisal import appraise
 from mechanism.arrays import Floats
-from mechanism.labels import losses, softmax
+from mechanism.labels import softmax
+from strategies.policies.training_signs import shows_training
 from strategies.values import Assessment, Setup, Update
 
 UNTRAINED = "the model shows no sign of training"
@@ -67,11 +67,12 @@ class Inspector:
     def __init__(self, setup: Setup) -> None:
         assert setup.validation is not None
         self.learner, self.validation = setup.learner, setup.validation
-        self.labels = self.validation.labels
+        self.labels, self.objective = self.validation.labels, self.learner.objective
         rng, weights = generator(setup.seed, "sketch"), self.learner.weights()
         total, self._block = 0, np.zeros((0, 0), int)
-        for array in (weights[name] for name in self.learner.trainable):
-            if array.ndim > 1 and array.size:
+        trainable = {name: weights[name] for name in self.learner.trainable}
+        for name, array in trainable.items():
+            if name in last_matrix(trainable):
                 width = array.size // len(array)
                 rows, columns = (rng.permutation(side) for side in (len(array), width))
                 self._block = total + width * rows[: BLOCK[0], None] + columns[: BLOCK[1]]
@@ -83,12 +84,15 @@ class Inspector:
         self.learner.load(weights)
         return np.nan_to_num(self.learner.logits(self.validation), nan=0).clip(-1e6, 1e6)
 
+    def loss(self, logits: Floats) -> float:
+        return float(self.objective.losses(logits, self.labels).mean())
+
     def look_at(self, update: Update, start: Weights) -> Delivery:
         weights, trainable = update.weights(), self.learner.trainable
-        last = [name for name in trainable if start[name].ndim > 1][-1:]
+        last = last_matrix({name: start[name] for name in trainable})
         return Delivery(
             update.account,
-            deliveries.looks_trained(weights[name] - start[name] for name in trainable),
+            shows_training(weights, start, self.learner),
             any(deliveries.is_balanced(weights[name] - start[name]) for name in last),
             self._sketch(weights) - self._sketch(start),
             squared_distance(start, weights, trainable) ** 0.5,
@@ -112,21 +116,22 @@ class Inspector:
             return found
         every = np.array([*_firsts(arrays).values(), *(each.change for each in jobs)])
         typical, ways = _middle(np.linalg.norm(every, axis=1)), deliveries.directions(every)
-        correlations = [appraise(each.logits - before, self.labels) for each in jobs]
+        correlations = [self.objective.agreement(e.logits - before, self.labels) for e in jobs]
         best = max(*correlations, float(arrays.get(_BEST, 0)))
         arrays[_BEST] = np.array(best)
-        least, share = BACKWARDS_OF_TWO if before.shape[1] == 2 else BACKWARDS_OF_MANY
+        least, share = BACKWARDS_OF_TWO if before.shape[1] <= 2 else BACKWARDS_OF_MANY
         backwards = max(least, share * best)
         for place, (each, correlation) in enumerate(zip(jobs, correlations, strict=True)):
-            refusal, varied = (
-                None,
-                np.sort(softmax(each.logits).mean(axis=0))[-2] > LEAST_SECOND_CLASS,
-            )
+            shares, refusal = np.sort(softmax(each.logits).mean(axis=0)), None
+            varied = len(shares) == 1 or shares[-2] > LEAST_SECOND_CLASS
             if np.linalg.norm(each.change) > MOST_LENGTH * typical and self._worse(each, before):
                 refusal = OVERSIZED
             elif deliveries.has_twin(ways, len(every) - len(jobs) + place, varied):
                 refusal = DUPLICATE
-            elif appraise(before - each.logits, self.labels) > backwards and correlation < 0:
+            elif (
+                correlation < 0
+                and self.objective.agreement(before - each.logits, self.labels) > backwards
+            ):
                 refusal = BACKWARDS
             else:
                 arrays[_FIRST + each.account] = each.change.astype(np.float32)
@@ -145,13 +150,14 @@ class Inspector:
         similarities = {each.account: _similarity(each, firsts) for each in jobs}
         lately = arrays.get(_SIMILARITIES, np.zeros(0))
         least_similarity = deliveries.least_similarity(np.array([*lately, *similarities.values()]))
-        more_to_learn = losses(before, self.labels).mean() > LEAST_LOSS
+        more_to_learn = self.loss(before) > LEAST_LOSS
+        errors = self.objective.errors(before, self.labels)
         for place, each in enumerate(jobs):
             new = self._new_part(each, jobs[:place], arrays)
             size, similarity = float(np.linalg.norm(each.change)), similarities[each.account]
             novelty = float(np.linalg.norm(new)) / max(size, 1e-30)
             length = each.length / max(usual, 1e-30)
-            gain = deliveries.gain(each.logits, before, self.labels)
+            gain = deliveries.gain(each.logits - before, errors)
             block, refusal = new[: self._block.size].reshape(self._block.shape), None
             masked = block.any() and not (each.balanced or deliveries.looks_trained([block]))
             if more_to_learn and (not each.trained or length < LEAST_LENGTH):
@@ -192,7 +198,7 @@ class Inspector:
         )
 
     def _worse(self, job: Delivery, before: Floats) -> bool:
-        return bool(losses(job.logits, self.labels).mean() > losses(before, self.labels).mean())
+        return self.loss(job.logits) > self.loss(before)
 
     def _sketch(self, weights: Weights) -> Floats:
         every = np.concatenate([weights[name].ravel() for name in self.learner.trainable])

@@ -9,14 +9,12 @@ import numpy as np
 from fpin_core.base.errors import FpinError
 from fpin_core.learning.features import remapped
 from fpin_core.learning.weights import Weights, average
-from mechanism.labels import best_sharpness, losses
 from mechanism.mistakes import remap
 from mechanism.ranks import auc
 from strategies.policies.appraised.checks import Inspector
 from strategies.policy import LARGEST_STATE
 
 LOSS_STEP, AUC_STEP = 0.005, 0.01  # what money must buy: that share of the loss, or that much AUC
-
 Role = Literal["untrained", "working", "smooth", "best"]
 
 
@@ -39,8 +37,8 @@ class Models:
     def advance(self, working: Weights, lowest_loss: float) -> tuple[float, float]:
         """Take a round's new model. Returns its validation loss, and its merit in steps.
 
-        With two classes the loss creeps down for long after their order is settled, so the merit
-        is then the AUC.
+        With two classes, the loss under SGD creeps down for long after their order is settled, so
+        the merit is then the AUC. The table model's does not.
         """
         self.keep("working", working)
         self.keep("smooth", smooth := average([(working, 1), (self.get("smooth") or working, 1)]))
@@ -48,7 +46,8 @@ class Models:
         if loss < lowest_loss:
             self.keep("best", candidate)
         logits, labels = self.inspector.logits(candidate), self.inspector.labels
-        if logits.shape[1] == 2 and 0 < labels.sum() < len(labels):
+        of_two = logits.shape[1] == 2 and 0 < labels.sum() < len(labels)
+        if of_two and not self.inspector.learner.plan:
             return loss, auc(logits[:, 1] - logits[:, 0], labels == 1) / AUC_STEP
         return loss, float(-np.log(max(loss, 1e-3)) / LOSS_STEP)
 
@@ -61,14 +60,17 @@ class Models:
             )
 
     def _corrected(self, weights: Weights) -> tuple[Weights, float]:
-        """Only a model that ends in a linear layer can be corrected."""
-        logits, labels = self.inspector.logits(weights), self.inspector.labels
-        if found := remap(logits, labels):
-            matrix, loss = found
-            corrected = remapped(self.inspector.learner.model, weights, matrix)
-            if np.allclose(self.inspector.logits(corrected), logits @ matrix, 1e-2, 1e-2):
-                return corrected, loss
-        return weights, float(losses(best_sharpness(logits, labels) * logits, labels).mean())
+        """Calibrated, and rid of any shared mistake. Only a last linear layer can take that."""
+        inspector, model = self.inspector, self.inspector.learner.model
+        logits, labels = inspector.logits(weights), inspector.labels
+        factor, shifts = inspector.objective.calibration(logits, labels)
+        best = factor * np.eye(len(shifts)), shifts, inspector.loss(factor * logits + shifts)
+        if len(shifts) > 1 and (found := remap(logits, labels)) and found[1] < best[2]:
+            best = found[0], 0 * shifts, found[1]
+        matrix, shifts, loss = best
+        corrected = remapped(model, weights, matrix, shifts)
+        took = np.allclose(inspector.logits(corrected), logits @ matrix + shifts, 1e-2, 1e-2)
+        return (corrected, loss) if took else (weights, inspector.loss(factor * logits))
 
 
 def has_stalled(merits: Sequence[float], patience: int) -> bool:

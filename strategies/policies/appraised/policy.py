@@ -79,7 +79,7 @@ class FpinAppraised(WithMomentum):
         return "guided-repair" if account in self.state.appraisals else "first-job"
 
     def notes(self, round: int, account: str) -> Weights:
-        if account not in self.state.appraisals:
+        if account not in self.state.appraisals or self._of_amounts:
             return {}
         usual = mistakes.mistaken_for(self.arrays[_CONFUSIONS])
         return {"sharpness": np.array(self.state.sharpness), "mistaken_for": usual}
@@ -111,7 +111,8 @@ class FpinAppraised(WithMomentum):
 
     def refine(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
         weights, state = super().refine(start, average, updates), self.state
-        state.sharpness = best_sharpness(self.inspector.logits(weights), self.inspector.labels)
+        if not self._of_amounts:
+            state.sharpness = best_sharpness(self.inspector.logits(weights), self.inspector.labels)
         lowest = np.inf if state.lowest_loss is None else state.lowest_loss
         loss, merit = self.models.advance(weights, lowest)
         state.lowest_loss, state.merits = min(loss, lowest), [*state.merits, merit]
@@ -129,6 +130,10 @@ class FpinAppraised(WithMomentum):
         if not has_stalled(self.state.merits, patience := self.settings.patience):
             return None
         return f"The model stopped improving, and patience is {patience}."
+
+    @property
+    def _of_amounts(self) -> bool:
+        return self.setup.learner.schema.amount is not None
 
     @property
     def _opening(self) -> float:
@@ -163,11 +168,12 @@ class FpinAppraised(WithMomentum):
         for each in jobs:
             refusal, measures = found[each.account].refusal, found[each.account].measures
             value = 0.0 if refusal == DUPLICATE else measures["correlation"]
-            if self.setup.learner.schema.uneven:
-                kept = appraisal.shares_kept(each.logits, labels)
+            if (kept := self.inspector.objective.fidelity(each.logits, labels)) < 1:
                 value *= kept if value > 0 else 1 - kept
             self.state.appraisals[each.account] = value
             found[each.account] = Assessment(refusal, {**measures, APPRAISAL: value})
+        if self._of_amounts:
+            return found
         for each, quality in zip(jobs, self._qualities([j.account for j in jobs]), strict=True):
             seen = mistakes.confusion(appraisal.votes_of(each.logits - before), labels)
             doubt = 0 if found[each.account].refusal else 1.1 - quality

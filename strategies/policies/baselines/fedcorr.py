@@ -42,6 +42,7 @@ def schedule_for(clients: int, rounds: int, fewest: int, most: int) -> Schedule:
 
 class FedCorr(Policy):
     bids_count = False
+    needs_classes = True
 
     class State(BaseModel):
         schedule: Schedule | None = None  # fixed by the first round with bidders

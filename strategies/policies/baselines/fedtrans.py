@@ -20,6 +20,7 @@ from strategies.values import Update
 
 class FedTrans(FedAvg):
     validation_samples = 200
+    needs_classes = True
 
     class State(BaseModel):
         reputations: list[dict[str, bool]] = []  # a row per round

@@ -14,6 +14,8 @@ EARLY_PENALTY, LATE_PENALTY = 10, 50
 
 
 class Fncl(FedAvg):
+    needs_classes = True
+
     class State(BaseModel):
         trained: dict[str, int] = {}
         flagged: dict[str, int] = {}

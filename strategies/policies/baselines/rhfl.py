@@ -28,6 +28,7 @@ class Rhfl(FedAvg):
     """`arrays` holds each account's model under "account/name", and the first under "/name"."""
 
     validation_samples = 200
+    needs_classes = True
 
     class State(BaseModel):
         losses: dict[str, float] = {}

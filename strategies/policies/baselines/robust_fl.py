@@ -16,6 +16,7 @@ WARM_UP_ROUNDS = 100  # not scaled: a model that still guesses collapses on its 
 
 class RobustFl(FedAvg):
     warm_up: float | None = None  # a share of the run, in place of WARM_UP_ROUNDS
+    needs_classes = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

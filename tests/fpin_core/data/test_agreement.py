@@ -168,16 +168,9 @@ def test_the_operator_is_told_which_node_cannot_train_and_why():
     deploy(nodes, rounds=1)
     told = " ".join(summary_of(Path("run")).data.notices)
     assert "owner-1 cannot train: it lacks the column y" in told
-    assert "owner-2 (its label looks like a measurement" in told
+    assert "owner-2 keeps the classes of 50 of its rows" in told
     found = problems(simulated()[0])
     assert "1.csv lacks the column 'y'" in found
-    assert "2.csv: label, with" in found
-
-
-def test_a_continuous_label_stops_a_deployment_before_it_spends():
-    with pytest.raises(FpinError, match="looks like a measurement"):
-        deploy(sites("x,label", lambda s, n, x, y, label: (x, y), count=2))
-    assert not Path("run").exists()
 
 
 def test_words_where_the_others_have_numbers_stop_a_simulation():

@@ -13,7 +13,7 @@ import pytest
 import fpin as api
 
 from nodes import Node, deploy
-from support import OWN_DATA, books, examined, flags, ledger, points, problems, run, write
+from support import OWN_DATA, books, examined, flags, ledger, points, run, write
 
 RNG = np.random.default_rng
 LEARNS = OWN_DATA | {"policy": "fedavg", "rounds": 12, "trust_columns": "v"}
@@ -173,10 +173,13 @@ def test_rows_far_outside_the_training_range_are_counted(fpin):
         api.open_run("run").predict(pd.DataFrame({"v": [1.5, 900, -900]}))
 
 
-@pytest.mark.parametrize("form", ["{} mg", "${}", "{}%", '"{},5"'])
-def test_an_amount_with_its_unit_is_no_class(form):
+@pytest.mark.parametrize(
+    ("form", "mean"), [("{} mg", 58), ("${}", 58), ("{}%", 0.58), ('"{},5"', 58.5)]
+)
+def test_an_amount_is_read_with_its_unit(form, mean):
     rows = [(RNG(n).normal(), form.format(40 + n % 37)) for n in range(400)]
-    assert "a measurement" in problems(examined(dataset=write("t.csv", "x,label", rows))[0])
+    amount = examined(dataset=write("t.csv", "x,label", rows))[0].schema.amount
+    assert amount.mean == pytest.approx(mean, 0.01)
 
 
 def test_an_array_is_taken_in_the_frames_order_and_headings_may_have_two_levels():

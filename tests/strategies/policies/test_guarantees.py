@@ -11,11 +11,10 @@ from fpin_core.base.money import UNIT
 from fpin_core.ledger.entries import AUCTION, Bid
 from strategies.round.market import Market
 
-from support import policy
+from support import NO_MODEL, policy
 
 SEEDS = st.integers(0, 10**6)
 OURS = pytest.mark.parametrize("name", ["fpin-plus", "fpin-appraised"])
-UNUSED = SimpleNamespace(weights=dict, trainable=[], labels=None)  # no model is looked at
 UNSENT = SimpleNamespace(roster=SimpleNamespace(want_proofs=False))
 
 
@@ -33,7 +32,7 @@ class Scene:
         budget = rng.choice([np.inf, round(rng.uniform(1, 60), 2)])
         market = {"pricing": pricing, "budget": budget, "winners": int(rng.integers(1, 5))}
         validation = 200 * (seed % 3 == 0)  # then fpin-plus's round 4 is a trial at a posted price
-        self.policy = policy(name, UNUSED, UNUSED, **market, validation_samples=validation)
+        self.policy = policy(name, NO_MODEL, NO_MODEL, **market, validation_samples=validation)
         self.waited = rng.integers(0, 6, count).tolist()
         self.appraised = (rng.random(count) < 0.7).tolist()
         self.round = int(rng.choice([4, 9]))
