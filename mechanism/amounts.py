@@ -53,9 +53,13 @@ class Errors(NamedTuple):
 
     @property
     def lead(self) -> float:
-        """Over guessing, in standard errors."""
+        """Over guessing, in standard errors: by the loss, or by R² if that shows more.
+
+        One huge amount can hide a real R², and a few large gains make their mean look unsure.
+        """
         scatter = self.gain_squared - self.gain * self.gain / self.samples
-        return float(self.gain / np.sqrt(scatter)) if scatter > 0 else 0.0
+        by_r2 = np.sqrt(self.samples * np.fmax(1 - self.squared / self.variation, 0))
+        return float(max(self.gain / np.sqrt(scatter) if scatter > 0 else 0, by_r2))
 
     @property
     def r2_error(self) -> float:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +19,6 @@ from fpin_core.data.unlabelled import array_columns
 from fpin_core.learning.learner import Learner
 from fpin_core.ledger.entries import Award, Measure, Payment, Round
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.ledger.scores import Metrics
 from server_app.report.alternatives import Alternatives
 from server_app.report.diagnostics import Threshold
 from server_app.report.summary import Client, Summary, data_of
@@ -60,8 +59,7 @@ def payments(ledger: Ledger) -> pd.DataFrame:
     return frame.merge(own.reset_index(), "left", keys)
 
 
-def alternatives(found: Alternatives | None) -> pd.DataFrame:
-    titles = found.rows[0].metrics.titles if found and found.rows else Metrics().titles
+def alternatives(found: Alternatives | None, titles: Iterable[str]) -> pd.DataFrame:
     rows = [
         [row.kind, row.name, row.samples, *(getattr(row.metrics, name) for name in titles)]
         for row in (found.ranked() if found else ())

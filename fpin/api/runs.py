@@ -105,7 +105,8 @@ class Run:
         """What the same data gave without a federation, as in the report."""
         from fpin.api import frames
 
-        return frames.alternatives(read_alternatives(self.folder, self.summary.rounds))
+        found = read_alternatives(self.folder, (summary := self.summary).rounds)
+        return frames.alternatives(found, summary.metrics.titles)
 
     def predict(self, rows: Any, threshold: float | None = None) -> "DataFrame":
         """For a data frame, a list of dictionaries, an array, or files as `fpin predict` takes."""

@@ -43,6 +43,7 @@ UNEVEN = 0.6  # of all samples, in the commonest class. Past it, guessing that c
 FAR = 10  # times the spread
 SKEWED = 4  # the root mean square over the geometric mean. An exponential distribution has 2.5
 OTHER_SIGN = 0.05  # of skewed amounts, such as refunds. With more, no logarithm can model them
+MOSTLY_SMALL = 1.5  # the spread over the mean, as of claims that are mostly 0
 AMOUNTS_GAIN = 0.25  # a squared error bends far more sharply than a class's loss
 _FIXED_SCALING = {"weekday": (1 / 7, math.sqrt(6) / 7)}
 Moments = tuple[int, Sequence[float], Sequence[float]]  # a count, means and variances
@@ -109,7 +110,8 @@ def _amount(manifests: Sequence[Manifest], own: Manifest | None) -> Amount:
     negative = np.average(shares, weights=counts) if counts.sum() else 0.5
     reach = spread * max(FAR, math.sqrt(rows / FEW))
     one_sign = (negative if mean > 0 else 1 - negative) <= OTHER_SIGN and mean != 0
-    skewed = bool(_scaling(known, mean, spread)[0]) and one_sign
+    has_tail = _scaling(known, mean, spread)[0] or spread > MOSTLY_SMALL * abs(mean)
+    skewed = bool(one_sign and has_tail)
     low = 0 if negative == 0 or (skewed and mean > 0) else mean - reach
     high = 0 if negative == 1 or (skewed and mean < 0) else mean + reach
     return Amount(**format.model_dump(), mean=mean, scale=spread, limits=(low, high), skewed=skewed)
