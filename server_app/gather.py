@@ -30,6 +30,7 @@ from strategies.policies import policy_class
 from strategies.policy import Policy
 
 FINE_TUNING_SAMPLES = 200  # the size of the FedTrans poster's auxiliary set
+FEWEST_FOR_THE_TABLE_MODEL = 1000  # training rows. On fewer, `mlp` does as well or better
 TABLE_VALIDATION = 1000  # at most. A table's row says less than a picture, and is quick to judge
 
 
@@ -125,13 +126,19 @@ def _check(
 
 
 def _planned(schema: Schema, holders: Environment, overview: Overview) -> Schema:
-    """With the table model's plan. There is none if all holders are private."""
-    wanted = schema.columns and holders.settings.model.lower() in ("", "table")
-    if not (sketches := wanted and holders.sketches(schema)):
+    """With the table model's plan, unless the table is small or all its holders are private.
+
+    A starting model decides, whatever the size.
+    """
+    settings, counts = holders.settings, overview.splits.get("train", [])
+    by_size = sum(counts) >= FEWEST_FOR_THE_TABLE_MODEL or settings.weights
+    wanted = settings.model.lower() == "table" or (by_size and not settings.model)
+    if not (sketches := wanted and schema.columns and holders.sketches(schema)):
         return schema
-    schema = with_plan(schema, sketches, overview.splits["train"])
-    if schema.plan and (start := holders.settings.weights):
-        return schema.model_copy(update={"plan": plan_in(read_model(Path(start)), schema.plan)})
+    schema = with_plan(schema, sketches, counts)
+    if schema.plan and settings.weights:
+        plan = plan_in(read_model(Path(settings.weights)), schema.plan)
+        return schema.model_copy(update={"plan": plan})
     return schema
 
 

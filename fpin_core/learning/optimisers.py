@@ -12,6 +12,7 @@ Step = Callable[[list[Tensor]], None]  # given the gradients
 ADAM_RATE = 0.3  # of learning-rate, whose default suits SGD
 ADAM_FLOOR = 1e-3  # a smaller gradient takes a smaller step, so what a site lacks is not unlearnt
 PRIOR, DECAY = 100.0, 5e3  # over the rows: a penalty in the gradient, and one outside it
+MANY_ROWS = 15_000  # past these both fall faster, as a run has too few steps to learn all by heart
 MOST_PENALTY, MOST_DECAY = 0.01, 10.0  # more would wipe a small table's network out
 
 
@@ -44,8 +45,9 @@ def adamw_steps(
     otherwise learn by heart.
     """
     means, squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
-    penalty = min(PRIOR * unexplained**1.5 / rows, MOST_PENALTY)
-    decay = min(DECAY * unexplained / rows, MOST_DECAY)
+    evidence = rows * max(rows / MANY_ROWS, 1)
+    penalty = min(PRIOR * unexplained**1.5 / evidence, MOST_PENALTY)
+    decay = min(DECAY * unexplained / evidence, MOST_DECAY)
     counts = [torch.zeros((), device=each.device) for each in parameters]
 
     def step(slopes: list[Tensor]) -> None:

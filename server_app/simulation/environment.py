@@ -143,8 +143,8 @@ def _as_before(store: Store, agreed: Schema, settings: Settings) -> bool:
     now = agree([store.manifest], settings)
     if (now.classes, now.shape, now.features) != (agreed.classes, agreed.shape, agreed.features):
         return False
-    amounts = [(a.mean, a.scale) if a else (0, 0) for a in (now.amount, agreed.amount)]
-    if not np.allclose(*amounts, rtol=1e-9, atol=0):
+    one, other = ((a.mean, a.scale) if a else (0, 0) for a in (now.amount, agreed.amount))
+    if not np.allclose(one, other, rtol=1e-9, atol=0):
         return False
     # Another machine may encode in another precision.
     within = 0.1 if any(each.kind in ENCODED for each in now.columns) else 1e-9

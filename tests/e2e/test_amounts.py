@@ -68,7 +68,7 @@ def test_a_private_node_trains_the_table_model_beside_others_and_one_odd_label_d
     rows = costs(2000, 2)
     rows[7][3] = "unknown yet"
     tables = [
-        write(f"{n}.csv", HEADER, each) for n, each in enumerate([costs(900), costs(600, 1), rows])
+        write(f"{n}.csv", HEADER, each) for n, each in enumerate([costs(1100), costs(600, 1), rows])
     ]
     private = Node(1, data=tables[2], epsilon=8, **{"private-jobs": 3})
     deploy(

@@ -71,8 +71,7 @@ def test_so_is_a_data_frame_and_a_new_app(fpin, sites):
 
 def test_honest_clients_are_paid_although_the_model_has_nothing_left_to_learn():
     frame = pd.DataFrame({"word": [*"abcdefghijkl"] * 30, "label": [0, 1] * 180})
-    eager = {"model": "mlp", "learning_rate": 0.2}
-    run = api.run(dataset=frame, clients=3, trust_columns="word", **eager, **QUICK)
+    run = api.run(dataset=frame, clients=3, learning_rate=0.2, trust_columns="word", **QUICK)
     assert run.payments["length"].min() == 0
     assert run.payments["failure"].isna().all()
     assert "stopped improving" in run.summary.stopped

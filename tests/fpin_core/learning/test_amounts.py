@@ -67,7 +67,7 @@ def test_errors_that_grow_with_the_amount_are_no_noise_and_are_not_repaired():
 
 
 def test_a_run_on_amounts_from_the_table_to_the_corrected_label(fpin):
-    rows = costs(1200)
+    rows = costs(1400)
     for row in rows[:8]:
         row[3] += 400
     table = write("t.csv", HEADER, rows)
@@ -132,7 +132,7 @@ def test_spoiled_amounts_are_appraised_lower():
 
 @pytest.mark.parametrize("name", POLICIES)
 def test_each_policy_learns_amounts_or_says_that_it_needs_classes(name):
-    table = write("t.csv", HEADER, costs(1200))
+    table = write("t.csv", HEADER, costs(1400))
     if POLICIES[name].needs_classes:
         assert f"{name} needs classes" in problems(examined(dataset=table, policy=name)[0])
     else:
@@ -192,13 +192,13 @@ def nodes(*sizes, **config):
 
 
 def test_real_nodes_learn_amounts_although_one_has_too_few_rows_to_see_them(fpin):
-    deploy(members := nodes(600, 300, 8), report=True, policy="fedavg", rounds=6)
+    deploy(members := nodes(1000, 400, 8), report=True, policy="fedavg", rounds=6)
     summary = api.open_run("run").summary
     assert summary.metrics.r2 > 0.7
     assert all(client.paid and not client.failures for client in summary.clients)
     assert json.loads(fpin("predict", members[0].folder, "sites/2.csv", "--format=json"))
     in_files = examined(dataset=str(Path("sites").absolute()), partition="natural")[0]
-    assert sum(map(sum, in_files.splits.values())) == 908
+    assert sum(map(sum, in_files.splits.values())) == 1408
 
 
 def test_a_site_whose_amounts_are_in_another_unit_stops_the_run():

@@ -48,8 +48,14 @@ def test_nodes_with_different_ranges_agree_bins_that_cover_both_and_a_simulation
     for site, size in enumerate((900, 100)):
         rows = [[x + 6 * site, y, label] for x, y, label in points(size, site, gap=1)]
         write(f"sites/{site}.csv", "x,y,label", rows)
-    deploy([Node(n, data=str(Path(f"sites/{n}.csv").absolute())) for n in range(2)], rounds=1)
-    simulated = examined(dataset=str(Path("sites").absolute()), partition="natural", winners=2)[1]
+    deploy(
+        [Node(n, data=str(Path(f"sites/{n}.csv").absolute())) for n in range(2)],
+        rounds=1,
+        model="table",
+    )
+    simulated = examined(
+        dataset=str(Path("sites").absolute()), partition="natural", winners=2, model="table"
+    )[1]
     for schema in (ledger().facts()["schema"], simulated.learner.schema.model_dump()):
         tops = np.array([high for place, _, high, _ in schema["plan"]["ramps"] if place == 0])
         assert 2 <= (tops * schema["scale"][0] + schema["mean"][0] > 4).sum() <= 5  # a tenth of 32
@@ -105,6 +111,12 @@ def test_a_run_on_other_rows_starts_from_an_earlier_runs_model(model):
     run("first", **OWN_DATA, dataset=first, model=model)
     still = {"rounds": 1, "learning_rate": 1e-9, "weights": str(Path("first/model.pt").absolute())}
     assert run(**OWN_DATA | still, dataset=second).accuracy > 0.8
+
+
+def test_a_small_table_and_a_private_one_get_the_plain_network():
+    small, large = (write(f"{n}.csv", "x,y,label", points(n, gap=1)) for n in (1300, 1400))
+    cases = [{"dataset": large}, {"dataset": small}, {"dataset": large, "epsilon": 3}]
+    assert [bool(examined(**each)[1].learner.plan) for each in cases] == [True, False, False]
 
 
 def test_alternatives_of_version_1_still_open():
