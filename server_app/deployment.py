@@ -62,7 +62,7 @@ class Deployment(Environment):
         answers, silent = self._descriptions(grid, members, objective)
         manifests = [each.manifest for each in answers.values() if each.manifest]
         objective = objective or objective_among(manifests, own)
-        if any(bool(each.amount) != (objective == "amounts") for each in manifests):
+        if any(each.objective != objective for each in manifests):
             answers, silent = self._descriptions(grid, members, objective)
         self.by_name: dict[str, Manifest] = {}
         self.holding_out = set[str]()
@@ -108,14 +108,10 @@ class Deployment(Environment):
             question.ask(account, member)
         for answer in question.send(grid):
             try:
-                answers[answer.account] = reply = answer.body(Description)
-                if (
-                    objective
-                    and reply.manifest
-                    and bool(reply.manifest.amount) != (objective == "amounts")
-                ):
-                    del answers[answer.account]
+                reply = answer.body(Description)
+                if reply.manifest and objective not in ("", reply.manifest.objective):
                     raise Unusable(f"its labels are not {objective}")
+                answers[answer.account] = reply
             except Unusable as reason:
                 silent.append(f"{members[answer.account].label} ({reason})")
         return answers, silent

@@ -49,7 +49,7 @@ def examine(
             findings += [each for each in own.findings if not each.unsettled]
     with noting(findings):
         objective = holders.describe(grid, overview, own.manifest if own else None, agreed)
-        if own and bool(own.manifest.amount) != (objective == "amounts"):
+        if own and own.manifest.objective != objective:
             own = open_for(objective, settings.test_data, settings)
             findings += [each for each in own.findings if not each.unsettled]
         schema = overview.schema = agreed or holders.agree(own.manifest if own else None)

@@ -71,7 +71,7 @@ def agree(
 def objective_among(manifests: Sequence[Manifest], own: Manifest | None) -> str:
     """The server's `own` test data decides, unless it has many classes, which may be amounts."""
     if own and len(own.classes) < FEWEST_VALUES:
-        return "amounts" if own.amount else "classes"
+        return own.objective
     holders = [*manifests, *filter(None, [own])]
     return agreed_objective([(bool(each.amount), each.samples) for each in holders])
 

@@ -28,11 +28,9 @@ def summaries_of(manifest: Manifest, schema: Schema) -> dict[str, ColumnSummary]
     names, own = [each.name for each in schema.columns or schema.used], manifest.columns
     places = column_places(names, [each.name for each in own])
     found = {name: own[place] for name, place in zip(names, places, strict=True) if place >= 0}
-    return (
-        found | {schema.amount.name: manifest.amount}
-        if schema.amount and manifest.amount
-        else found
-    )
+    if schema.amount and manifest.amount:
+        found[schema.amount.name] = manifest.amount
+    return found
 
 
 def summaries_of_site(samples: Samples, schema: Schema) -> dict[str, ColumnSummary]:

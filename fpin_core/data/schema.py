@@ -126,6 +126,10 @@ class Manifest(BaseModel):
             for name, mean, variance in (moments if len(self.shape) == 1 else ())
         )
 
+    @property
+    def objective(self) -> str:
+        return "amounts" if self.amount else "classes"
+
     def counts(self, hold_out: bool) -> tuple[Sequence[int], Sequence[int]]:
         """By class: the training samples, and the test samples.
 

@@ -69,7 +69,7 @@ def open_for(objective: str, source: str, settings: Settings) -> Store:
         return open_as_it_is(source, settings)
     with suppress(FpinError):
         store = open_as_it_is(source, settings.model_copy(update={"objective": ""}))
-        fits = (objective == "amounts") == bool(store.manifest.amount)
+        fits = store.manifest.objective == objective
         if fits and not any(each.stops and not each.unsettled for each in store.findings):
             return store
     return open_as_it_is(source, settings.model_copy(update={"objective": objective}))

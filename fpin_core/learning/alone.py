@@ -34,7 +34,8 @@ def outputs_alone(
 ) -> Floats:
     """For `test`, of a model that has seen only `train`. Trees leave the `learner` as it is."""
     if takes_trees(learner.schema):
-        return _of_trees(learner, train.take(slice(MOST_CELLS // learner.schema.shape[0])), test)
+        every = len(train) * learner.schema.shape[0] // MOST_CELLS + 1
+        return _of_trees(learner, train.take(slice(None, None, every)), test)
     learner.load(start())
     return _at_best_round(learner, train, test, rounds, epochs)
 

@@ -67,7 +67,7 @@ class Simulation(Environment):
                 "from seed, so it shows what privacy costs, and protects nothing."
             )
             overview.findings.append(Finding(notice))
-        return "amounts" if self.store.manifest.amount else "classes"
+        return self.store.manifest.objective
 
     def agree(self, own: Manifest | None) -> Schema:
         return agree(self.manifests, self.settings)

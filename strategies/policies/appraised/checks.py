@@ -70,9 +70,9 @@ class Inspector:
         self.labels, self.objective = self.validation.labels, self.learner.objective
         rng, weights = generator(setup.seed, "sketch"), self.learner.weights()
         total, self._block = 0, np.zeros((0, 0), int)
-        trainable = {name: weights[name] for name in self.learner.trainable}
-        for name, array in trainable.items():
-            if name in last_matrix(trainable):
+        for array in (weights[name] for name in self.learner.trainable):  # as stored runs drew
+            is_head = self.learner.schema.amount and array.shape[:1] == (1,) and self._block.size
+            if array.ndim > 1 and array.size and not is_head:  # one row could show no structure
                 width = array.size // len(array)
                 rows, columns = (rng.permutation(side) for side in (len(array), width))
                 self._block = total + width * rows[: BLOCK[0], None] + columns[: BLOCK[1]]

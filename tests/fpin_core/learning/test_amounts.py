@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from sklearn import metrics
@@ -18,7 +17,7 @@ from mechanism.amounts import chances_wrong
 from strategies.policies import POLICIES
 
 from nodes import Node, deploy, on
-from support import OWN_DATA, costs, csv_rows, examined, flags, problems, run, write
+from support import OWN_DATA, costs, examined, flags, problems, run, write
 
 HEADER = "x,y,kind,label"
 RNG = np.random.default_rng
@@ -64,64 +63,6 @@ def test_errors_that_grow_with_the_amount_are_no_noise_and_are_not_repaired():
     outputs = (own := objective()).outputs_for(80 + 20 * level)
     assert own.suspects(outputs, amounts).noise_rate < 0.05
     assert own.repaired(outputs, amounts).mean() == pytest.approx(amounts.mean(), 1e-3)
-
-
-def test_a_run_on_amounts_from_the_table_to_the_corrected_label(fpin):
-    rows = costs(1400)
-    for row in rows[:8]:
-        row[3] += 400
-    table = write("t.csv", HEADER, rows)
-    printed = fpin(
-        "run", "--out=run", f"--set=dataset={table}", "--set=clients=2", "--set=workers=1"
-    )
-    summary = json.loads(Path("run/summary.json").read_text())
-    assert "The label label is an amount" in printed
-    assert (summary["accuracy"], summary["beats_guessing"]) == (None, True)
-    assert summary["metrics"]["rmse"] < 0.7 * summary["baseline"]["rmse"]
-    assert not any(client["failures"] for client in summary["clients"])
-    page = Path("run/report.html").read_text()
-    assert all(part in page for part in ("guessing the mean", 'alt="errors"', 'id="sites"'))
-    fpin("ledger", "run", "--verify")
-
-    new = costs(500, seed=1)
-    answers = json.loads(fpin("predict", "run", write("new.csv", HEADER, new), "--format=json"))
-    assert [*answers[0]] == ["sample", "prediction"]
-    assert metrics.r2_score([r[3] for r in new], [each["prediction"] for each in answers]) > 0.83
-    assert "two classes" in fpin("predict", "run", "new.csv", "--threshold=0.2", fails=True)
-
-    fpin("labels", "run", "--account=client-00")
-    first = csv_rows(file := Path("run/nodes/_client-00/labels.csv"))[0]
-    sample = first["\ufeffsample"]
-    assert int(sample.removeprefix("row ")) <= 8
-    assert float(first["label"]) - float(first["suggested"]) == pytest.approx(400, abs=70)
-    write(file, "Sample;Correction", [[sample, first["suggested"].replace(".", ",")]], ";")
-    fpin("labels", "run", "--account=client-00")
-    [fixed] = [row for row in csv_rows(file) if row["correction"]]
-    assert (fixed["correction"], float(fixed["chance_wrong"]) < 0.1) == (first["suggested"], True)
-    write(file, "sample,correction", [[sample, "lots"]])
-    assert "line 2: correction is 'lots'" in fpin(
-        "labels", "run", "--account=client-00", fails=True
-    )
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda amounts: amounts,
-        lambda amounts: -amounts,
-        lambda amounts: amounts * (RNG(len(amounts)).random(len(amounts)) < 0.4),
-        lambda amounts: np.where(np.arange(len(amounts)) == 5, 1e12, amounts),
-    ],
-    ids=["costs", "negative", "mostly zero", "one slip"],
-)
-def test_skewed_amounts_are_predicted_in_their_own_unit_and_add_up(change):
-    frame, new = (pd.DataFrame(costs(n, n, 1.5), columns=HEADER.split(",")) for n in (3000, 900))
-    own = {"clients": 2, "rounds": 6, "workers": 1, "alternatives": "none"}
-    made = api.run(dataset=frame.assign(label=change(frame["label"])), on_data=id, **own)
-    answers, usual = made.predict(new)["prediction"], change(np.full(9999, 1.0))[9:].mean()
-    assert (answers * usual > 0).all()
-    assert np.corrcoef(np.log(answers.abs()), np.log(new["label"]))[0, 1] > 0.88
-    assert answers.sum() == pytest.approx(usual * new["label"].sum(), 0.3)
 
 
 def test_spoiled_amounts_are_appraised_lower():

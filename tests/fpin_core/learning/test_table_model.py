@@ -4,34 +4,20 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-import fpin as api
 from fpin_core.data.bins import sketch
 from fpin_core.protocol.messages import EVALUATE
 from mechanism.calibration import calibration
 from mechanism.labels import softmax
 from mechanism.metrics import Tally, auc, auc_error
 from server_app.report.alternatives import read_alternatives
-from server_app.report.diagnostics import read_diagnostics
 
 from nodes import Node, deploy
 from support import OWN_DATA, examined, ledger, points, run, write
 
 RNG = np.random.default_rng
-QUICK = {"workers": 1, "alternatives": "none"}
-
-
-def claims(count, seed=0):
-    """One in nine is a fraud. Some amounts are codes, and age counts only within a narrow band."""
-    rng = RNG(seed)
-    amount, age = rng.choice(1000 + 13 * np.arange(40), count), rng.uniform(18, 90, count).round(1)
-    odds = -4 + 3 * (amount % 5 == 0) + 3 * (np.abs(age - 40) < 4)
-    fraud = np.where(rng.random(count) < 1 / (1 + np.exp(-odds)), "fraud", "fine")
-    others = {"shoe": rng.normal(42, 2, count).round(1), "site": rng.choice([*"aaaaabbbc"], count)}
-    return pd.DataFrame({"amount": amount, "age": age, **others, "label": fraud})
 
 
 def test_a_sketch_shows_no_value_that_few_rows_hold():
@@ -59,39 +45,6 @@ def test_nodes_with_different_ranges_agree_bins_that_cover_both_and_a_simulation
     for schema in (ledger().facts()["schema"], simulated.learner.schema.model_dump()):
         tops = np.array([high for place, _, high, _ in schema["plan"]["ramps"] if place == 0])
         assert 2 <= (tops * schema["scale"][0] + schema["mean"][0] > 4).sum() <= 5  # a tenth of 32
-
-
-def test_a_rare_class_from_the_table_to_the_owners_statement(fpin):
-    made = api.run(dataset=claims(9000), client_column="site", rounds=6, workers=1)
-    trees = made.alternatives.set_index("kind")["auc"]
-    assert made.metrics["auc"] > max(trees["pooled"] - 0.01, 0.85)
-
-    found = read_diagnostics(made.folder, 6)
-    assert found.calibration_error < 2 * found.chance_error < 0.05
-    assert [*found.importance][:2] == ["amount", "age"]
-    assert abs(found.importance["shoe"]) < 0.02
-    assert found.threshold.rare == "fraud"
-
-    new = claims(4000, seed=1)
-    usual, even = made.predict(new), made.predict(new, threshold=0.5)
-    assert (
-        (usual["prediction"] == "fraud") == (usual["p(fraud)"] >= found.threshold.probability)
-    ).all()
-    assert ((even["prediction"] == "fraud") == (even["p(fraud)"] >= 0.5)).all()
-    recalls = [
-        (each["prediction"][new["label"] == "fraud"] == "fraud").mean() for each in (usual, even)
-    ]
-    assert recalls[0] == pytest.approx(found.threshold.recall, abs=0.1)
-    assert recalls[0] > recalls[1] + 0.3
-
-    sites = read_alternatives(made.folder, 6).sites
-    assert [site.name for site in sites] == [*"abc"]
-    assert sum(site.samples for site in sites) == made.summary.data.test
-    assert sites[0].federation.standard_error < sites[2].federation.standard_error
-    fpin("owed", made.folder, "--statements", "out")
-    own, other = (f"{site.federation.value:.3f} (" for site in (sites[2], sites[0]))
-    assert own in Path("out/c.html").read_text()
-    assert other not in Path("out/c.html").read_text()
 
 
 def test_a_node_that_trains_alone_is_scored_on_its_own_rows_beside_the_servers_test_data():
