@@ -1,4 +1,4 @@
-"""What fpin-appraised and fedavg lose on those tables when 30% of eight sites are spoiled."""
+"""What fpin-appraised and fedavg lose on those tables when two of eight sites are spoiled."""
 
 from argparse import Namespace
 from pathlib import Path
