@@ -100,7 +100,12 @@ def bid_for(request: Request, site: Site) -> BidReply:
     if site.privacy and site.privacy.standing().used_up:
         site.note_privacy_spent(request.round)
         return BidReply(**dict(held), bid=None, samples=size, privacy_spent=True)
-    return BidReply(**dict(held), bid=site.bid(request) if size else None, samples=size)
+    bid, commitment = (
+        site.bid(request) if size else None,
+        site.commitment() if request.commit else "",
+    )
+    private = bool(site.privacy)
+    return BidReply(**dict(held), bid=bid, samples=size, commitment=commitment, private=private)
 
 
 @app.query("settle")

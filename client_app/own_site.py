@@ -19,6 +19,7 @@ from fpin_core.base.files import write_whole
 from fpin_core.base.plugins import source_of
 from fpin_core.config.settings import A_FOLDER, Settings
 from fpin_core.data.checks import unknown_classes
+from fpin_core.data.commitment import commitment_to, salt_in
 from fpin_core.data.findings import refuse_problems
 from fpin_core.data.schema import Schema
 from fpin_core.data.sources import open_for
@@ -34,7 +35,7 @@ from fpin_core.protocol.messages import (
 if TYPE_CHECKING:
     from fpin_core.learning.learner import Learner
 
-LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
+LAST_MODEL, LAST_RUN, COMMITMENT = "model.pt", "last-run.json", "commitment.txt"
 
 
 class OwnSite(Site):
@@ -89,6 +90,16 @@ class OwnSite(Site):
 
     def count(self, request: Request) -> int:
         return self.store.training_samples(request.classes, self.hold_out)
+
+    def commitment(self) -> str:
+        """A private node gives its first ever after, or a changed row would show."""
+        if self.privacy and (self.folder / COMMITMENT).exists():
+            return (self.folder / COMMITMENT).read_text().strip()
+        with blamed_on(UNREADABLE_DATA):
+            found = commitment_to(Path(self.config.source), salt_in(self.folder))
+        if self.privacy:
+            write_whole(self.folder / COMMITMENT, f"{found}\n")
+        return found
 
     def bid(self, request: Request) -> int | None:
         with blamed_on(WRONG_NODE_SETTINGS):

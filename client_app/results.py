@@ -17,6 +17,7 @@ _WHY = {
     causes.OUTBID: "others were ranked above your bid of {bid}",
     causes.NO_BUDGET: "the operator's budget did not reach your bid of {bid}",
     causes.NOT_RATED: "the server has not rated your data yet",
+    causes.NO_TURN: "your bid of {bid} is within the limit of {limit}, but it was others' turn",
     causes.SAT_OUT: "the node must sit out some rounds, as its last jobs failed",
 }
 

@@ -91,6 +91,10 @@ class Site(ABC):
             return self.privacy.size(lambda: self.count(request.model_copy(update={"classes": ()})))
         return self.count(request)
 
+    def commitment(self) -> str:
+        """To the file that holds its data. A simulated client has none of its own."""
+        return ""
+
     def keep_receipts(self, request: Request) -> int | None:
         """How many it now holds without a gap. The server sends the others again."""
         if not (request.receipts or self.book.path.exists()):

@@ -12,6 +12,7 @@ import tomli_w
 from examples.sample_data import OWNERS, write_owners
 from fpin_cli.arguments import parser
 from fpin_core.protocol.invitation import FILE_NAME as INVITATION
+from fpin_core.protocol.member_file import MEMBERS
 from server_app.link import folder as link_folder
 from server_app.link.credentials import node_files, write_files
 
@@ -38,7 +39,7 @@ def prepare(root: Path, link_options: list[str]) -> None:
         own = {"data": "data.npz", "key": "node.key", "state-dir": "state", **PRICES[name]}
         if not (file := node / f"owner-{name}.toml").exists():
             file.write_text(tomli_w.dumps(own))
-        shutil.copy(node / "node.pub", link / link_folder.MEMBERS / f"owner-{name}.pub")
+        shutil.copy(node / "node.pub", link / MEMBERS / f"owner-{name}.pub")
         shutil.copy(link / INVITATION, node)
     (link / "prepared").touch()
 

@@ -25,15 +25,18 @@ def votes_of(change: Floats) -> Floats:
     return softmax(centred / max(centred.std(), 1e-30))
 
 
-def shares_kept(logits: Floats, labels: Indices) -> float:
-    """1 if the model expects each class as often as it occurs, and less the further it is off.
+def own_mix(logits: Floats, labels: Indices) -> Floats:
+    """A weight for each sample, under which the classes are as common as the model expects."""
+    return np.asarray(softmax(logits).mean(axis=0)[labels] / np.bincount(labels)[labels] + 1e-12)
 
-    Beside a common class, a rare one that is hidden or invented leaves the samples' order as it
-    was, and shows only here.
-    """
-    shares = np.bincount(labels, minlength=logits.shape[1]) / len(labels)
-    expected, present = np.nan_to_num(softmax(logits)).mean(axis=0), shares > 0
-    return float(np.mean((np.minimum(shares, expected) / np.maximum(shares, expected))[present]))
+
+def with_shares(logits: Floats, labels: Indices, weights: Floats) -> Floats:
+    """Shifted, so that the model expects each class about as often as it occurs."""
+    shares = weights / weights.sum()
+    seen = np.bincount(labels, shares, logits.shape[1])
+    for _ in range(10):
+        logits = logits + np.log((seen + 1e-3) / (shares @ softmax(logits) + 1e-3))
+    return logits
 
 
 def _centred(values: Floats) -> Floats:

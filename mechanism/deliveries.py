@@ -21,19 +21,8 @@ SIMILARITY_SIGMAS = 3.5  # an honest change falls further about once in 4,000 jo
 SIMILARITY_FLOOR = -0.1  # where all are much alike, a cosine above this is still no reversal
 _NINTH_DECILE = 1.28  # of a normal distribution, in standard deviations
 
-# Duplicates. A gap is the distance between two first changes of length 1
-IDENTICAL_GAP = 1e-5  # float32's rounding
-TWIN_GAPS = 1.5  # whoever is within so many of the nearest's gaps may be one more copy, not crowd
-LEAST_CROWD = 4  # fewer say too little of what honest clients share
-FAR_CROWD = 0.8  # past this gap, a cosine of 0.68, honest clients are plainly unlike each other
-# The least that the crowd is further off than a twin, and the least similarity of twins.
-# Within a close crowd honest clients can be nearly as alike, so there it takes more.
-TWINS_IN_A_FAR_CROWD, TWINS_IN_A_CLOSE_CROWD = (3, 0.9), (5, 0.97)
-
 # Harm
-MOST_TEST_SAMPLES = (
-    200  # or a large validation set would find an honest client's small harm certain
-)
+MOST_TEST_SAMPLES = 200  # or a large validation set would find honest, small harm certain
 
 
 def looks_trained(changes: Iterable[np.ndarray]) -> bool:
@@ -100,27 +89,6 @@ def least_similarity(similarities: Floats) -> float:
     return float(
         min(middle - SIMILARITY_SIGMAS * (high - middle) / _NINTH_DECILE, SIMILARITY_FLOOR)
     )
-
-
-def has_twin(ways: Floats, place: int, varied: bool) -> bool:
-    """Whether the first change at `place` has the same samples behind it as an earlier one.
-
-    `ways` are all of the first changes, of length 1. Twins lie far closer to one another than to
-    the crowd, and are similar in the rest. Two whose predictions are not `varied`, as they hold
-    one class, always look so, and pass.
-    """
-    if not place:
-        return False
-    gaps = np.sqrt((2 - 2 * ways @ ways[place]).clip(0))
-    if gaps[nearest := int(gaps[:place].argmin())] < IDENTICAL_GAP:
-        return True
-    order = np.argsort(gaps, kind="stable")
-    crowd = order[gaps[order] > TWIN_GAPS * gaps[nearest]][:CROWD]
-    if not varied or len(crowd) < LEAST_CROWD:
-        return False
-    times, least = TWINS_IN_A_FAR_CROWD if gaps[crowd[0]] > FAR_CROWD else TWINS_IN_A_CLOSE_CROWD
-    apart = gaps[crowd[0]] > times * gaps[nearest]
-    return bool(apart and similarity(ways[place], ways[nearest], ways[crowd]) > least)
 
 
 def gain(change: Floats, errors: Floats) -> float:

@@ -20,7 +20,8 @@ from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.spelling import class_places
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.protocol.messages import DESCRIBE, Description
-from server_app.environment import Environment, private_notice
+from server_app.earlier import Earlier
+from server_app.environment import MAY_HAVE_SEEN, Environment, private_notice
 from server_app.report.alternatives import Alternatives
 from server_app.standalone import on_nodes
 from strategies import PaidFederation
@@ -35,6 +36,12 @@ class Deployment(Environment):
     def __init__(self, settings: Settings, out: Path) -> None:
         super().__init__(settings.decided(None), out)
         self.roster = Roster()
+
+    def follow(self, earlier: Earlier, overview: Overview) -> None:
+        if earlier.secret:
+            self.roster.new_secret = earlier.secret
+        if not self.settings.test_data:
+            overview.findings.append(Finding(MAY_HAVE_SEEN))
 
     def check_resumable(self, facts: dict[str, Any]) -> None:
         if facts["simulated"]:

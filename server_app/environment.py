@@ -15,9 +15,15 @@ from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.store import Samples
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import RunFolder
+from server_app.earlier import Earlier
 from server_app.report.alternatives import Alternatives
 from strategies import PaidFederation
 from strategies.transport.roster import Roster
+
+MAY_HAVE_SEEN = (
+    "If rows have been added, the earlier model has trained on some that are now held out, which "
+    "flatters the scores. Set test-data for scores that hold."
+)
 
 
 class Environment(ABC):
@@ -64,6 +70,10 @@ class Environment(ABC):
     @abstractmethod
     def train_alone(self, grid: Grid, strategy: PaidFederation, found: Alternatives) -> None:
         """Add what the holders' data gives without a federation."""
+
+    @abstractmethod
+    def follow(self, earlier: Earlier, overview: Overview) -> None:
+        """Keep what the `earlier` model was fitted to out of the test set, or give notice."""
 
     def hidden_seed(self) -> Seed:
         """For the draws that come before the first round, and that no holder may guess."""

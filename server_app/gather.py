@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flwr.serverapp import Grid
@@ -24,6 +25,7 @@ from fpin_core.learning.learner import Learner, learner_for
 from fpin_core.learning.model_file import read_model
 from fpin_core.learning.table_model import plan_in
 from fpin_core.learning.weights import Weights
+from server_app.earlier import Earlier
 from server_app.environment import Environment
 from strategies.federation import Federation
 from strategies.policies import policy_class
@@ -37,8 +39,15 @@ TABLE_VALIDATION = 1000  # at most. A table's row says less than a picture, and 
 def examine(
     grid: Grid, holders: Environment, agreed: Schema | None = None
 ) -> tuple[Overview, Federation | None]:
-    """Goes on past a problem wherever it can. There is a federation if it has found none."""
+    """Goes on past a problem wherever it can. There is a federation if it has found none.
+
+    A resumed run has `agreed` its schema.
+    """
     settings, overview, own, policy = holders.settings, Overview(), None, Policy
+    resumed, earlier = agreed is not None, None
+    if settings.after and not resumed:
+        agreed = (earlier := Earlier.of(settings)).schema
+        holders.follow(earlier, overview)
     findings = overview.findings
     with noting(findings):
         policy = policy_class(settings)
@@ -58,7 +67,7 @@ def examine(
                 f"{settings.policy} needs classes, but {schema.amount.name} is an amount. Choose "
                 "another policy, such as fpin-appraised, fpin or fedavg."
             )
-        test = holders.count(schema, overview, resumed=agreed is not None)
+        test = holders.count(schema, overview, resumed)
         settings = holders.settings
         if own:
             findings += checks.unknown_classes(own.source, own.manifest, schema, stop=True)
@@ -74,12 +83,14 @@ def examine(
         if policy.hidden_validation and validation and not schema.amount:
             findings += checks.thin_validation(schema, overview.splits)
         overview.test_groups = test.cases() if test else None
-        if agreed is None:
+        if not resumed:
             findings += _suspect_columns(holders, own.manifest if own else None, schema)
         _check(overview, holders, schema, test, settings)
         if agreed is None and not any(each.stops for each in findings):
             schema = _planned(schema, holders, overview)
         learner, start = _model(settings, schema, agreed is not None)
+        if earlier:
+            learner.load(start := learner.travelling(earlier.model))
         learner.check_fit(np.dtype(np.uint8) if test is None else test.inputs.dtype)
         if not any(each.stops for each in findings):
             seen = [part.labels.tobytes() for part in (holders.train, test, validation) if part]
@@ -87,8 +98,19 @@ def examine(
                 overview.summary(schema),
                 hashlib.sha256(b"".join([*seen, holders.owners])).hexdigest(),
             )
-            return overview, Federation(learner, start, holders.roster, test, validation, *about)
+            parts = learner, start, holders.roster, test, validation
+            return overview, Federation(
+                *parts, *about, earlier and _carried(earlier, learner, test)
+            )
     return overview, None
+
+
+def _carried(earlier: Earlier, learner: Learner, test: Samples | None) -> dict[str, Any]:
+    """The `learner` holds its model, which is scored on this run's test samples."""
+    objective = learner.objective
+    scores = test and objective.scores([objective.tally(learner.logits(test), test.labels)])
+    metrics = scores.metrics.model_dump(exclude={"confusion", "recall"}) if scores else None
+    return {"model": earlier.model_sha256, "valuations": earlier.valuations, "metrics": metrics}
 
 
 def _suspect_columns(

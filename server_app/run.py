@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from logging import WARNING
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fpin_core.data.schema import Schema
 from fpin_core.data.sources import pinned
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.endings import record_ending
-from fpin_core.ledger.entries import Round
+from fpin_core.ledger.entries import AFTER, Round
 from fpin_core.ledger.ledger import FILE_NAME, Ledger
 from fpin_core.ledger.run_folder import (
     MODEL,
@@ -100,7 +101,7 @@ def _federation(grid: Grid, holders: Environment, *, resume: bool) -> Federation
         raise FpinError(
             f"The labels or sites in {' or '.join(seen)} have changed since the run began."
         )
-    return federation
+    return replace(federation, after=facts.get(AFTER)) if facts else federation
 
 
 def _scores_otherwise(holders: Environment, federation: Federation) -> bool:

@@ -13,7 +13,7 @@ from fpin_core.base.errors import FpinError, look_up, unknown
 from fpin_core.base.seeds import uniforms
 from fpin_core.learning.recipes.recipe import Recipe
 from fpin_core.learning.weights import Share, Weights
-from fpin_core.ledger.entries import Rules
+from fpin_core.ledger.entries import Rules, Valuation
 from fpin_core.protocol.messages import Survey
 from mechanism.arrays import Floats
 from mechanism.pricing import PRICING_RULES
@@ -39,6 +39,7 @@ class Policy(ABC):
     pricing: ClassVar[str] = "bid"  # unless the settings name another rule
     bids_count: ClassVar[bool] = True  # rank by score / bid, or by score alone
     fixed_seats: ClassVar[bool] = False  # fit the winners to the budget before reading bids
+    by_worth: ClassVar[bool] = False  # its ceilings and posted prices may pass max-bid
     validation_samples: ClassVar[int] = 0  # the fewest that it can work with
     hidden_validation: ClassVar[bool] = False  # draw those in secret; at most half of the test set
     needs_classes: ClassVar[bool] = False  # a run on amounts then stops before it starts
@@ -120,6 +121,10 @@ class Policy(ABC):
         """Each account's share of bad samples, for the report, if the policy estimates it."""
         return {}
 
+    def valuations(self, round: int) -> Sequence[Valuation]:
+        """What each account's data is worth after `round`, for the books, if the policy knows."""
+        return ()
+
     def reason_to_stop(self) -> str | None:
         """A sentence that says why no further round is worth its price, if none is."""
         return None
@@ -160,7 +165,9 @@ class Policy(ABC):
 
 
 def rules_of(policy: Policy | type[Policy]) -> Rules:
-    return Rules(policy.pricing, bool(policy.bids_count), bool(policy.fixed_seats))
+    return Rules(
+        policy.pricing, *map(bool, (policy.bids_count, policy.fixed_seats, policy.by_worth))
+    )
 
 
 def check_names(policy: Policy) -> None:

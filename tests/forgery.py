@@ -9,6 +9,7 @@ from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.log import key_of
 
 NEW_IN_2 = ("log", "checkpoints", "times", "absences", "endings", "settlements", "measures")
+NEW_IN_3 = ("admissions", "valuations", "reversals")
 
 
 def execute(*statements, out="run"):
@@ -39,7 +40,10 @@ def cut_back(to_round, out="run"):
     [(size,)] = execute(query, out=out)
     books = ("auctions", "bids", "awards", "payments", "estimates", "measures", "rounds")
     execute(
-        *(f"DELETE FROM {name} WHERE round > {to_round}" for name in (*books, "endings")),
+        *(
+            f"DELETE FROM {name} WHERE round > {to_round}"
+            for name in (*books, "valuations", "endings")
+        ),
         *(f"DELETE FROM {name} WHERE size > {size}" for name in ("checkpoints", "times")),
         f"DELETE FROM log WHERE place >= {size}",
         out=out,
@@ -50,7 +54,7 @@ def as_version_1(out="run"):
     """A stand-in for a folder of the first release. The end-to-end tests use real ones."""
     unlock(out)
     execute(
-        *(f"DROP TABLE {name}" for name in NEW_IN_2),
+        *(f"DROP TABLE {name}" for name in (*NEW_IN_3, *NEW_IN_2)),
         "DELETE FROM facts WHERE name NOT IN ('run', 'simulated', 'schema')",
         "ALTER TABLE policy_state RENAME TO checkpoint",
         "PRAGMA user_version = 1",

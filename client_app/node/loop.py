@@ -40,9 +40,16 @@ def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
     """Until it is interrupted. What the owner must put right before it first joins ends it."""
     installed()
     with only_node_in(owner.config.folder):
-        for line in preflight(owner, invitation):
+        lines, comment = preflight(owner, invitation)
+        for line in lines:
             log(INFO, "%s", printable(line))
         node = _Node(owner, invitation)  # only now: its key is tied to the data's path
+        if comment and owner.state_rows(comment):
+            log(
+                INFO,
+                "The data has changed. For new rows to count, send %s again.",
+                owner.public_key_file,
+            )
         trust_key(owner.config.folder, invitation.operator_key)
         with closing(Dispatcher(owner, invitation)) as dispatcher:
             while True:

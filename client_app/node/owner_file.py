@@ -72,6 +72,15 @@ class OwnerFile:
             write_whole(self.public_key_file, public_half(file.read_bytes()))
         return key
 
+    def state_rows(self, comment: str) -> bool:
+        """Put the `comment` in the .pub file. Returns whether that has replaced another."""
+        if not self.public_key_file.exists():
+            return False
+        kind, key, *former = self.public_key_file.read_text().split()
+        if changed := former != comment.split():
+            write_whole(self.public_key_file, f"{kind} {key} {comment}\n")
+        return changed and any(word.startswith("rows=") for word in former)
+
     def _make_key(self, file: Path) -> None:
         if self.public_key_file.exists():
             raise FpinError(

@@ -3,6 +3,7 @@
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 from client_app.faults import Fault
 from client_app.node.gate import Gate
@@ -14,10 +15,18 @@ from fpin_core.base.machine import device_in_use
 from fpin_core.base.money import show
 from fpin_core.config.settings import Settings
 from fpin_core.protocol.invitation import Invitation
+from fpin_core.protocol.member_file import comment_of
 
 
-def preflight(owner: OwnerFile, invitation: Invitation) -> list[str]:
-    """Lines for the log. The readers take much memory, so they run in a process of their own."""
+class Checked(NamedTuple):
+    """`lines` are for the log. The `comment` is for the .pub file, if the data could be read."""
+
+    lines: list[str]
+    comment: str = ""
+
+
+def preflight(owner: OwnerFile, invitation: Invitation) -> Checked:
+    """The readers take much memory, so they run in a process of their own."""
     config, settings = owner.config, invitation.settings
     config.check_still_private()
     if not Path(config.source).exists():
@@ -26,21 +35,26 @@ def preflight(owner: OwnerFile, invitation: Invitation) -> list[str]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         lines = [pool.submit(device_in_use, device).result()]
         if settings.task:
-            return [*lines, "The data is not checked yet: it is read by the operator's own code."]
+            return Checked(
+                [*lines, "The data is not checked yet: it is read by the operator's own code."]
+            )
         try:
             Gate(owner, invitation).check_encoder(settings)
         except Fault as refusal:
-            return [*lines, f"The data is not checked yet. {refusal}"]
-        return lines + pool.submit(_check, config, settings, bool(invitation.data)).result()
+            return Checked([*lines, f"The data is not checked yet. {refusal}"])
+        found = pool.submit(_check, config, settings, bool(invitation.data)).result()
+        return found._replace(lines=lines + found.lines)
 
 
-def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> list[str]:
+def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> Checked:
     try:
-        store = OwnSite(config, settings, hold_out=False).store
+        store = (site := OwnSite(config, settings, hold_out=False)).store
     except Fault as fault:
         if is_the_runs:
             raise FpinError(str(fault)) from None
-        return [f"Notice: the invitation has no data settings, and with the usual ones: {fault}"]
+        return Checked(
+            [f"Notice: the invitation has no data settings, and with the usual ones: {fault}"]
+        )
     samples, classes = store.training_samples((), hold_out=False), len(store.manifest.classes)
     lines = [f"Notice: {finding.text}" for finding in store.findings]
     labels = f" in {classes} classes" if classes else ", whose labels are amounts"
@@ -50,5 +64,8 @@ def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> list[st
     else:
         config.bid(1, samples)
     if config.privacy:
+        if not is_the_runs:  # its one noised count must be of the data as runs will read it
+            return Checked([*lines, str(config.privacy.standing())])
+        samples = config.privacy.size(lambda: samples)
         lines += [str(config.privacy.standing())]
-    return lines
+    return Checked(lines, comment_of(samples, site.commitment(), bool(config.privacy)))

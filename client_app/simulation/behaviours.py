@@ -122,14 +122,25 @@ class CleanFirst(Clean):
 
 
 class Overstate(Honest):
-    """Claims a hundred times its samples, with sums to match."""
+    """Claims `TIMES` its samples in every bid, with sums to match."""
+
+    TIMES = 100
 
     def claimed_size(self, size: int) -> int:
-        return 100 * size
+        return self.TIMES * size
 
     def tell_training(self, reply: TrainReply) -> TrainReply:
         names = ("samples", "loss_sum", "importance")
-        return reply.model_copy(update={name: 100 * getattr(reply, name) for name in names})
+        return reply.model_copy(update={name: self.TIMES * getattr(reply, name) for name in names})
+
+
+class Inflate(Overstate):
+    """Has the operator agree to its claim."""
+
+    TIMES = 10
+
+    def admitted_size(self, size: int) -> int:
+        return self.claimed_size(size)
 
 
 class HideClass(Honest):
@@ -143,6 +154,37 @@ class HideClass(Honest):
         return labels
 
 
+class Disguise(Honest):
+    """Its second account has the same samples, less a random tenth, and adds noise to its model."""
+
+    def work(self, recipe: "Recipe") -> None:
+        if self.world.owners[self.client] == self.client:
+            return recipe.train()
+        learner, rng = recipe.learner, np.random.default_rng(recipe.seed)
+        start, count = learner.weights(), len(recipe.samples)
+        recipe.samples = recipe.samples.take(rng.permutation(count)[count // 10 :])
+        recipe.train()
+        weights = learner.weights()
+        for name in learner.trainable:
+            noise = rng.normal(0, (weights[name] - start[name]).std() / 3, start[name].shape)
+            weights[name] += noise - noise.mean(axis=0) * (len(noise) > 1)
+        return learner.load(weights)
+
+
+class NoData(Honest):
+    """Knows only how common each label is, so it deals them out at random. It bids `min-bid`."""
+
+    def bid(self, receipts: Callable[[], list[Receipt]]) -> int:
+        return 0
+
+    def stored_labels(self, shard: Shard, round: int) -> Indices:
+        rng = generator(self.settings.seed, "no data", 0, self.account)
+        return rng.permutation(shard.true_labels)
+
+    def expenses(self, awards: int, rounds: int) -> int:
+        return 0
+
+
 BEHAVIOURS: dict[str, type[Honest]] = {
     "honest": Honest,
     "markup": Markup,
@@ -154,6 +196,7 @@ BEHAVIOURS: dict[str, type[Honest]] = {
     "clean": Clean,
     "clean-first": CleanFirst,
     "overstate": Overstate,
+    "inflate": Inflate,
     "hide-class": HideClass,
     "reverse": hostile.Reverse,
     "scale": hostile.Scale,
@@ -164,8 +207,11 @@ BEHAVIOURS: dict[str, type[Honest]] = {
     "poison": hostile.Poison,
     "attack": hostile.Attack,
     "slack": hostile.Slack,
+    "make-up": hostile.MakeUp,
     "hold-out": HoldOut,
-    "copy": Honest,  # the world gives these two a second account
+    "no-data": NoData,
+    "disguise": Disguise,  # the world gives these three a second account
+    "copy": Honest,
     "split": Honest,
 }
 

@@ -18,6 +18,9 @@ class Honest(Behaviour):
     def bid(self, receipts: Callable[[], list[Receipt]]) -> int:
         return self.cost
 
+    def admitted_size(self, size: int) -> int:
+        return size
+
     def claimed_size(self, size: int) -> int:
         return size
 

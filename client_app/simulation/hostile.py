@@ -1,11 +1,13 @@
 """Clients that do their first job honestly, and then harm the model or fake their work."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from client_app.simulation.honest import Honest
 from fpin_core.learning.weights import Weights
+from fpin_core.ledger.entries import Receipt
 
 if TYPE_CHECKING:
     from fpin_core.learning.recipes.recipe import Recipe
@@ -69,7 +71,9 @@ class Slack(Honest):
 
 
 class Faking(Honest):
-    """Trains once. After that it makes a change up, as long as its real one, at no cost."""
+    """Trains once. After that it makes a change up, at no cost."""
+
+    SHORTER = 3  # than its first change, which makes it about as long as a real one
 
     def change(
         self, now: Weights, first: Weights, last: Weights, own: Weights, seed: int
@@ -85,9 +89,8 @@ class Faking(Honest):
                 {n: memory[f"{k}/{n}"] for n in now} for k in ("first", "last", "own")
             )
             change, kept = self.change(now, first, last, own, recipe.seed), {"last": now}
-            scale = (
-                _length(own) * self.settings.decay(recipe.round) / 3 / max(_length(change), 1e-30)
-            )
+            length = _length(own) * self.settings.decay(recipe.round) / self.SHORTER
+            scale = length / max(_length(change), 1e-30)
             learner.load(
                 whole | {name: np.asarray(now[name] + scale * change[name]) for name in now}
             )
@@ -126,6 +129,26 @@ class MaskedReplay(Faking):
     ) -> Weights:
         rng = np.random.default_rng(seed)
         return {name: each + rng.normal(0, each.std(), each.shape) for name, each in own.items()}
+
+
+class MakeUp(Faking):
+    """Short random changes whose rows are related as a gradient's are. It then bids `min-bid`."""
+
+    SHORTER = 10
+
+    def bid(self, receipts: Callable[[], list[Receipt]]) -> int:
+        return 0 if receipts() else self.cost
+
+    def change(
+        self, now: Weights, first: Weights, last: Weights, own: Weights, seed: int
+    ) -> Weights:
+        rng, made = np.random.default_rng(seed), {}
+        for name, each in own.items():
+            rows = rng.normal(size=(len(each), 3))
+            rows -= rows.mean(axis=0) * (len(each) > 1)
+            columns = rng.normal(0, each.std(), (3, each.size // len(each)))
+            made[name] = (rows @ columns).reshape(each.shape)
+        return made
 
 
 def _length(change: Weights) -> float:

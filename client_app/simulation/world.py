@@ -17,11 +17,13 @@ from fpin_core.config.settings import Settings
 from fpin_core.data.agreement import agree
 from fpin_core.data.labels import strata
 from fpin_core.data.schema import Schema
+from fpin_core.data.sides import on_former_sides
 from fpin_core.data.sources import as_agreed, open_store
 from fpin_core.data.spelling import fold, ordered_names
 from fpin_core.data.store import Samples, Store
 from fpin_core.learning.objectives import objective_of
 from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import SIDES
 from mechanism.arrays import Floats, Indices
 
 
@@ -48,6 +50,18 @@ class World:
         self.store = store or open_store(settings.dataset, settings, silos=silos)
         self.schema = schema or agree([self.store.manifest], settings)
         self.train, self.test = self.store.split(self.schema, not settings.test_data, strict=False)
+        if (
+            settings.after
+            and not settings.test_data
+            and (file := Path(settings.after, SIDES)).exists()
+        ):
+            self.train, test = on_former_sides(file, self.train, self.test)
+            self.train = self.train.relabelled(
+                self.store.labels(self.schema.classes)[self.train.rows]
+            )
+            self.test = test.relabelled(
+                self.store.labels(self.schema.classes, true=True)[test.rows]
+            )
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
         self.noise = NOISES[settings.added_noise]
         self.objective = objective_of(self.schema)
@@ -58,7 +72,7 @@ class World:
     @cached_property
     def owners(self) -> list[int]:
         """For each account, its owner's first. One that splits or copies has a second account."""
-        twice = self._deviates & (self.settings.behaviour in ("split", "copy"))
+        twice = self._deviates & (self.settings.behaviour in ("split", "copy", "disguise"))
         return [*range(len(twice)), *np.flatnonzero(twice).tolist()]
 
     @cached_property

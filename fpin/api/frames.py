@@ -31,7 +31,15 @@ def clients(summary: Summary) -> pd.DataFrame:
     frame = pd.DataFrame(
         [each.model_dump() for each in summary.clients], columns=[*Client.model_fields]
     )
-    optional = "noise_score", "estimated_noise", "true_noise", "appraisal"
+    optional = (
+        "noise_score",
+        "estimated_noise",
+        "true_noise",
+        "appraisal",
+        "quality",
+        "overlap",
+        "worth",
+    )
     return frame.astype(dict.fromkeys(optional, float))
 
 

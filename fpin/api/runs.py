@@ -13,6 +13,7 @@ from fpin_core.config.settings import Settings, known_settings
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import refuse_used, settings_to_resume
+from server_app.earlier import settings_after
 from server_app.report.alternatives import read_alternatives
 from server_app.report.summary import NO_BETTER, Summary, summary_of
 
@@ -37,10 +38,16 @@ def run(
     """Run one federation into the folder `out`, by default a new one under `runs`.
 
     Any setting is a keyword. `dataset` and `test_data` may also be a data frame or a pair (x, y),
-    and `policy` and `task` a class. `on_data` is told what was read, before the first round.
+    and `policy` and `task` a class. With `after`, it goes on from that run, and takes its settings.
+    `on_data` is told what was read, before the first round.
     """
     refuse_used(folder := out_folder(out))
-    launch(Settings.parse(settled(settings, folder)), folder, link, on_data, resume=False)
+    if isinstance(after := settings.get("after"), Run):
+        settings["after"] = after.folder
+    if after and settings.get("label_column", settings.get("label-column")) is None:
+        settings["label_column"] = open_run(settings["after"]).settings.label_column  # for a frame
+    values = settings_after(settled(settings, folder))
+    launch(Settings.parse(values), folder, link, on_data, resume=False)
     return _judged(Run(folder), on_data)
 
 

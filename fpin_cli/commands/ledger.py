@@ -2,11 +2,13 @@ import sys
 from argparse import Namespace
 
 from fpin_cli.output import print_rows
-from fpin_core.base.errors import printable
+from fpin_core.base.errors import FpinError, printable
 from fpin_core.base.money import exact, show
+from fpin_core.data.commitment import commitment_to
 from fpin_core.ledger.debts import find_account
 from fpin_core.ledger.entries import Rules
 from fpin_core.ledger.ledger import KEY, Ledger
+from fpin_core.ledger.signatures import first_altered, refuse
 from fpin_core.ledger.statement import statement
 from fpin_core.ledger.verify import first_difference
 
@@ -18,12 +20,30 @@ def ledger(args: Namespace) -> int:
                 print(f"The ledger is wrong at {printable(difference)}.", file=sys.stderr)
                 return 1
             print(_verdict(books), file=sys.stdout if args.format == "table" else sys.stderr)
-            if args.format == "table" and not args.account:
+            if args.format == "table" and not (args.account or args.data):
                 return 0
+        if args.data or args.salt:
+            return _check_data(books, args)
         if args.account:
             _print_statement(books, find_account(books.labels(), args.account), args.format)
         else:
             _print_payments(books, args.format)
+    return 0
+
+
+def _check_data(ledger: Ledger, args: Namespace) -> int:
+    if not (args.account and args.data and args.salt):
+        raise FpinError("To check a commitment, give --account, --data and --salt.")
+    refuse(ledger, first_altered(ledger))
+    agreed = ledger.admissions().get(find_account(ledger.labels(), args.account))
+    if not (agreed and agreed.commitment):
+        raise FpinError(f"These books hold no commitment by {args.account}.")
+    if not args.data.exists():
+        raise FpinError(f"{args.data} does not exist.")
+    if commitment_to(args.data, args.salt.strip().lower()) != agreed.commitment:
+        print(f"{args.data} with that salt is not what was committed to.", file=sys.stderr)
+        return 1
+    print(f"{args.data} is what was committed to, for {agreed.rows:,} rows.")
     return 0
 
 

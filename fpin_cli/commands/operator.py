@@ -16,8 +16,9 @@ from fpin_core.base.errors import FpinError, printable
 from fpin_core.config.settings_file import read_values
 from fpin_core.protocol.flower_private import ControlHttpClient
 from fpin_core.protocol.invitation import FILE_NAME
+from fpin_core.protocol.member_file import MEMBERS
 from server_app.link.credentials import link_files, node_files, write_files
-from server_app.link.folder import MEMBERS, prepare, private_address
+from server_app.link.folder import prepare, private_address
 from server_app.link.members import roll_call
 from server_app.link.services import LOG, Service, services, until_stopped
 

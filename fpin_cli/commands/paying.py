@@ -72,7 +72,8 @@ def _write_statements(
         while name.casefold() in taken:
             name += "_"
         taken.add(name.casefold())
-        write_whole(args.statements / f"{name}.html", owner_statement(debt, runs, since, until))
+        page = owner_statement(debt, runs, since, until, args.payer)
+        write_whole(args.statements / f"{name}.html", page)
     warn(f"Wrote {len(debts)} statements in {args.statements}.")
 
 
@@ -83,13 +84,17 @@ def settle(args: Namespace) -> None:
     day = day_in("--date", args.date) or today
     if (day - today).days > 1:  # east of Greenwich, it may be tomorrow already
         raise FpinError(f"--date {day} is in the future. Record a transfer once it is made.")
-    sent = Remittance(args.account.strip(), reference, _millionths(args.amount), day, args.currency)
+    if args.amount is None and not args.reverse:
+        raise FpinError("Give the --amount that was sent.")
+    amount = None if args.amount is None else _millionths(args.amount)
+    sent = Remittance(args.account.strip(), reference, amount, day, args.currency, args.batch)
     key_file = str(args.signing_key.expanduser().resolve()) if args.signing_key else ""
-    debt, new, upgraded = settling.settle(args.folders, sent, key_file)
+    plan = settling.reversal if args.reverse else settling.settlement
+    debt, entry, upgraded = settling.record(args.folders, plan, sent, key_file)
     for ledger, key in upgraded.items():
-        warn(f"Notice: {ledger} is now in version 2, and is signed with {key}.")
-    show, verb = debt.currency.show, "Recorded" if new else "Already recorded"
-    done = f"{verb}: {show(sent.amount)} to {debt.name}, as {reference!r}."
+        warn(f"Notice: {ledger} is now in version 3, and is signed with {key}.")
+    show, verb = debt.currency.show, "Reversed" if args.reverse else "Recorded"
+    done = f"{verb}: {show(entry.whole)} to {debt.name}, as {entry.reference!r}."
     print(printable(f"{done} These runs still owe it {show(debt.balance().owed)}."))
 
 

@@ -19,7 +19,8 @@ MOST_ROWS, MOST_ABSENT = 100, 20
 
 
 def run(args: Namespace) -> int:
-    runs.run(out=args.out, link=args.link, on_data=print_data, **given_values(args))
+    after = {"after": args.after} if args.after else {}
+    runs.run(out=args.out, link=args.link, on_data=print_data, **given_values(args) | after)
     return _close(args.out)
 
 
@@ -65,7 +66,7 @@ def print_data(data: DataSummary) -> None:
 
 def closing_table(out: Path) -> str:
     summary, settings = summary_of(out), settings_to_resume(out, {})
-    clients = summary.clients
+    clients, valued = summary.clients, summary.valued
     if crowded := len(clients) > MOST_ROWS:
         clients = sorted(clients, key=lambda client: -client.paid)[:20]
     columns: dict[str, list[object]] = {
@@ -73,7 +74,12 @@ def closing_table(out: Path) -> str:
         "name": [None if client.label == client.account else client.label for client in clients],
         "true noise": [client.true_noise for client in clients],
         "estimated noise": [client.estimated_noise for client in clients],
-        "appraisal": [client.appraisal for client in clients],
+        "rows": [client.rows for client in clients],
+        "appraisal": [None if valued else client.appraisal for client in clients],
+        "quality": [client.quality for client in clients],
+        "overlap": [c.overlap if (c.overlap or 1) > 1 else None for c in clients],
+        "worth": [client.worth for client in clients],
+        "weight": [client.weight for client in clients],
         "noise score": [None if summary.appraised else client.noise_score for client in clients],
         "selected": [client.times_selected for client in clients],
         "failed": [client.failures or None for client in clients],
@@ -89,9 +95,11 @@ def closing_table(out: Path) -> str:
         lines += [table(["no bid from", "rounds", "because"], silent), *more, ""]
     if summary.baseline.loss is not None:
         sides = {"the model": summary.metrics, summary.guess: summary.baseline}
+        sides |= {"the earlier model": summary.earlier} if summary.earlier else {}
         titles = summary.metrics.titles
         rows = [[side, *map(each.shown, titles)] for side, each in sides.items()]
         lines += [table(["", *titles.values()], rows), ""]
+    lines += [f"Notice: {printable(notice)}" for notice in summary.notices]
     if (alternatives := read_alternatives(out, summary.rounds)) and alternatives.rows:
         lines += [alternatives.verdict(summary.metrics)]
     if summary.stopped and summary.rounds < settings.rounds:

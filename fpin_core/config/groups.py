@@ -54,6 +54,7 @@ class MarketSettings(_Group):
     winners: CountOrOpen = 0
     rounds: Count = 30
     budget: Annotated[float, Field(ge=0)] = math.inf
+    price: Cost = 0.0
     min_bid: Price = 0.01
     max_bid: Price = 10.0
     theta: Price = 0.5
@@ -67,6 +68,7 @@ class MarketSettings(_Group):
     bid_every: Count = 1
     max_samples: Annotated[int, Field(ge=1, le=10**9)] = 10_000_000
     currency: str = ""
+    payer: str = ""
     signing_key: str = ""
 
 
@@ -105,6 +107,7 @@ class TrainingSettings(_Group):
     task: str = ""
     model: str = ""
     weights: str = ""
+    after: str = ""
     app_dir: str = ""
     local_epochs: Count = 3
     batch_size: Annotated[int, Field(ge=2, le=10**7)] = 64

@@ -25,7 +25,7 @@ from mechanism.pricing import PRICING_RULES
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10")
 A_FOLDER = "folder:"  # before an encoder's name, if the operator has it in one
 
-_PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key", "reading")
+_PATHS = ("data_dir", "weights", "costs", "app_dir", "signing_key", "reading", "after")
 DATA_SETS = ("dataset", "test_data", "outside_data")
 _SIMULATED_TRUTH = {*TruthSettings.model_fields, "true_label_column"} - {"seed", "device"}
 USUAL_CLIENTS, USUAL_WINNERS = 40, 8  # the paper's
@@ -54,7 +54,7 @@ _FOR_OWN_CODE = ("seed", "rounds")  # a user's task or recipe may build on these
 CHANGEABLE = (
     *("rounds", "budget", "bid-deadline", "train-deadline", "min-nodes"),
     *("workers", "device", "data-dir", "app-dir", "encoder", "alternatives", "patience"),
-    "signing-key",
+    *("signing-key", "price", "payer"),
 )
 
 
@@ -106,6 +106,8 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
             raise FpinError("image-size must be 4 or more, or 0 for the usual one.")
         if LARGEST_BUDGET < self.budget < math.inf:
             raise FpinError(f"budget can be at most {LARGEST_BUDGET:g}, or inf for none.")
+        if self.after and self.weights:
+            raise FpinError("after and weights both name a model to start from. Leave one out.")
         if self.classes and self.objective == "amounts":
             raise FpinError("classes is set, but objective is amounts. Leave one of them out.")
         if self.text_columns and not self.encoder:

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 import numpy as np
 
 from fpin_core.base.errors import listed
-from fpin_core.base.seeds import generator
 from fpin_core.config.settings import Settings, names_in
 from fpin_core.data.evidence import summaries_of
 from fpin_core.data.findings import Finding, problem
@@ -14,12 +13,12 @@ from fpin_core.data.labels import asked_objective
 from fpin_core.data.readers.rows import suggestion
 from fpin_core.data.reading import same_kind
 from fpin_core.data.schema import FEW, Manifest, Schema
+from fpin_core.data.sides import fingerprints
 from fpin_core.data.spelling import BLANK_NUMBERS, class_places, fold, heading, matched
 from fpin_core.data.store import Samples
 
 SMALLEST_FOR_AN_ENCODER = 64  # pixels
 FEW_NUMBERED = 20  # classes
-_CHUNK_VALUES = 2**21
 _LEFT_OUT = {
     "identifier": "they only tell rows apart. To use one, list it in trust-columns",
     "free text": "their values hardly recur. To use one, set encoder and list it in text-columns",
@@ -205,22 +204,10 @@ def trained_on(train: Samples, test: Samples) -> Iterator[Finding]:
     """Coarse data repeats by chance, as often within the training samples as between the two."""
     if not (len(train) and len(test)):
         return
-    seen, counts = np.unique(_fingerprints(train), return_counts=True)
-    share = np.isin(_fingerprints(test), seen).mean()
+    seen, counts = np.unique(fingerprints(train), return_counts=True)
+    share = np.isin(fingerprints(test), seen).mean()
     by_chance = counts[counts > 1].sum() / len(train)
     if share > by_chance + max(0.05, 3 * np.sqrt(by_chance * (1 - by_chance) / len(test))):
         yield Finding(
             f"{share:.0%} of the test samples are also trained on, so the metrics will be too good."
         )
-
-
-def _fingerprints(samples: Samples) -> np.ndarray:
-    """A hash of each sample's bytes."""
-    first = samples.read(slice(1))
-    word = np.dtype(np.uint32 if first.nbytes % 4 == 0 else np.uint8)
-    factors = generator(0, "fingerprint").integers(
-        0, 2**64, first.nbytes // word.itemsize, np.uint64
-    )
-    step = max(_CHUNK_VALUES // first.size, 1)
-    batches = (samples.read(slice(start, start + step)) for start in range(0, len(samples), step))
-    return np.concatenate([each.reshape(len(each), -1).view(word) @ factors for each in batches])

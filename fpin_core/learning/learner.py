@@ -102,6 +102,12 @@ class Learner:
                 raise FpinError(f"{path} does not fit the model: no {name!r} of {fresh.shape}.")
         return start
 
+    def untrained(self, start: Weights) -> Weights:
+        """`start`, unless its head has been trained. Then all that is trainable starts afresh."""
+        if np.array_equal(start[last := self.trainable[-1]], self._fresh[last]):
+            return start
+        return start | {name: self._fresh[name] for name in self.trainable}
+
     def check_fit(self, dtype: np.dtype) -> None:
         """Find a model that does not suit the data now, rather than in every client."""
         blank = np.zeros((2, *self.schema.shape), dtype)
@@ -145,7 +151,13 @@ class Learner:
         return torch.as_tensor(values, dtype=kind, device=self.device)
 
     def fit(
-        self, samples: Samples, targets: np.ndarray, round: int, seed: int, epochs: int = 0
+        self,
+        samples: Samples,
+        targets: np.ndarray,
+        round: int,
+        seed: int,
+        epochs: int = 0,
+        settle: bool = False,
     ) -> None:
         """One round towards `targets`: class indices, class probabilities or amounts."""
         goals = self.tensor(targets)
@@ -153,25 +165,37 @@ class Learner:
         def loss(inputs: Tensor, rows: Tensor) -> Tensor:
             return self.objective.loss(self.model(inputs), goals[rows])
 
-        self.descend(samples, loss, round, seed, epochs)
+        self.descend(samples, loss, round, seed, epochs, settle)
 
-    def descend(self, samples: Samples, loss: Loss, round: int, seed: int, epochs: int = 0) -> None:
-        """One round on any `loss`, for `local-epochs` unless `epochs` are given."""
+    def descend(
+        self,
+        samples: Samples,
+        loss: Loss,
+        round: int,
+        seed: int,
+        epochs: int = 0,
+        settle: bool = False,
+    ) -> None:
+        """One round on any `loss`, for `local-epochs` unless `epochs` are given.
+
+        To `settle`, the rate falls to zero in the second half, so the last batches leave no mark.
+        """
         epochs, feed = epochs or self.settings.local_epochs, self._feed(samples)
         self.passes += _TRAINING_PASSES * epochs * len(samples)
         parameters: list[Tensor] = [p for p in self.model.parameters() if p.requires_grad]
-        step = self._optimiser(parameters, samples, round)
+        step, steps = self._optimiser(parameters, samples, round), epochs * self._cuts(len(samples))
         self.model.train()
         if len(samples) == 1:  # one sample has no batch statistics
             for module in self.model.modules():
                 module.training &= not hasattr(module, "running_mean")
         with self.seeded(seed), gradients_in_layout(self.model):
-            for rows, on_device in self._batches(len(samples), epochs, seed):
+            for done, (rows, on_device) in enumerate(self._batches(len(samples), epochs, seed)):
+                share = min(2 * (1 - done / steps), 1) if settle else 1
                 with self._precision():
                     value = loss(feed(rows, on_device), on_device)
                 slopes = torch.autograd.grad(value, parameters, materialize_grads=True)
                 with torch.no_grad():
-                    step(_shortened(list(slopes), self.objective.longest_gradient))
+                    step(_shortened(list(slopes), self.objective.longest_gradient), share)
         if isinstance(self.model, TableModel):
             self.model.balance()
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-Step = Callable[[list[Tensor]], None]  # given the gradients
+Step = Callable[[list[Tensor], float], None]  # given the gradients, and a share of the rate
 
 ADAM_RATE = 0.3  # of learning-rate, whose default suits SGD
 ADAM_FLOOR = 1e-3  # a smaller gradient takes a smaller step, so what a site lacks is not unlearnt
@@ -19,13 +19,13 @@ MOST_PENALTY, MOST_DECAY = 0.01, 10.0  # more would wipe a small table's network
 def sgd_steps(parameters: list[Tensor], rate: float, momentum: float) -> Step:
     velocities: list[Tensor | None] = [torch.zeros_like(each) for each in parameters]
 
-    def step(slopes: list[Tensor]) -> None:
+    def step(slopes: list[Tensor], share: float) -> None:
         sgd(
             parameters,
             slopes,
             velocities,
             foreach=True,
-            lr=rate,
+            lr=share * rate,
             momentum=momentum,
             weight_decay=0,
             dampening=0,
@@ -50,7 +50,7 @@ def adamw_steps(
     decay = min(DECAY * unexplained / evidence, MOST_DECAY)
     counts = [torch.zeros((), device=each.device) for each in parameters]
 
-    def step(slopes: list[Tensor]) -> None:
+    def step(slopes: list[Tensor], share: float) -> None:
         for slope, parameter in zip(slopes, parameters, strict=True):
             if parameter.ndim > 1:
                 slope.add_(parameter, alpha=penalty)
@@ -65,7 +65,7 @@ def adamw_steps(
             amsgrad=False,
             beta1=momentum,
             beta2=0.99,
-            lr=ADAM_RATE * rate,
+            lr=share * ADAM_RATE * rate,
             weight_decay=decay,
             eps=ADAM_FLOOR,
             maximize=False,

@@ -3,13 +3,23 @@
 The server, `--verify` and the audit all go through here, so they cannot disagree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from fpin_core.base.money import UNIT, to_millionths
 from fpin_core.config.groups import MarketSettings
-from fpin_core.ledger.entries import AUCTION, POSTED, TRIAL, Award, Bid, Rules, Terms
+from fpin_core.ledger.entries import (
+    AUCTION,
+    POSTED,
+    SHARE,
+    TRIAL,
+    Award,
+    Bid,
+    Measure,
+    Rules,
+    Terms,
+)
 from mechanism import affordable, personal_thetas, rank, safe_seats
 from mechanism.pricing import PRICING_RULES
 
@@ -56,7 +66,9 @@ class Auction:
             fitting = affordable((award.reserved for award in self.wanted), terms.available)
         self.awards = sorted(self.wanted[:fitting])
 
-    def prices(self, noise_scores: Mapping[str, float]) -> dict[str, int]:
+    def prices(
+        self, noise_scores: Mapping[str, float], measures: Iterable[Measure] = ()
+    ) -> dict[str, int]:
         """The pay of each award that delivered; `noise_scores` has exactly those accounts."""
         theta = self.terms.theta * UNIT
         personal = dict(
@@ -65,6 +77,9 @@ class Auction:
         thetas = np.array([personal.get(bid.account, theta) for bid in self.winners])
         prices = self._rule.price(self.ranking, thetas).tolist()
         due = {bid.account: round(price) for bid, price in zip(self.winners, prices, strict=True)}
+        shares = {each.account: each.value for each in measures if each.name == SHARE}
+        for award in (each for each in self.awards if each.trial and each.account in shares):
+            due[award.account] = max(round(shares[award.account] * award.reserved), award.bid)
         return {
             award.account: min(due.get(award.account, award.reserved), award.reserved)
             for award in self.awards

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 from fpin_core.base.currency import Currency
 from fpin_core.base.errors import FpinError, unknown
-from fpin_core.ledger.entries import Settlement
+from fpin_core.ledger.entries import Reversal, Settlement
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.signatures import first_altered, refuse
 from fpin_core.ledger.signing import Checkpoint
@@ -43,6 +43,8 @@ class Books:
     labels: dict[str, str]
     earnings: dict[str, list[Earning]]
     settlements: list[Settlement]
+    reversals: list[Reversal]
+    payer: str
     checkpoint: Checkpoint | None
     began: datetime
 
@@ -69,12 +71,16 @@ class Books:
         settlements = ledger.settlements()
         currencies = {ledger.settings().currency, *(each.currency for each in settlements)} - {""}
         checkpoint = ledger.log.checkpoint() if ledger.version > 1 else None
-        found = currencies, ledger.labels(), dict(earnings), settlements, checkpoint, when[0]
-        return cls(folder, identity, facts["simulated"], *found)
+        owed = currencies, ledger.labels(), dict(earnings)
+        sent = settlements, ledger.reversals(), ledger.settings().payer
+        return cls(folder, identity, facts["simulated"], *owed, *sent, checkpoint, when[0])
 
 
 class Transfer(NamedTuple):
-    """A settlement as a whole. `parts` has each run's identity, and the amount for that run."""
+    """A settlement as a whole. `parts` has each run's identity, and the amount for that run.
+
+    A reversal is one more, with amounts below zero.
+    """
 
     day: date
     reference: str
@@ -158,6 +164,7 @@ def debts_in(runs: Sequence[Books], currency: Currency) -> list[Debt]:
     names = {account: label for books in runs for account, label in books.labels.items()}
     debts = {account: Debt(account, name, currency) for account, name in names.items()}
     at_hand = {books.identity for books in runs}
+    reversed_on = {each[:2]: each.date for books in runs for each in books.reversals}
     for books in runs:
         for account, earnings in books.earnings.items():
             debts[account].earnings += earnings
@@ -165,6 +172,11 @@ def debts_in(runs: Sequence[Books], currency: Currency) -> list[Debt]:
             parts = tuple(part for part in json.loads(each.parts).items() if part[0] in at_hand)
             day = date.fromisoformat(each.date)
             debts[each.account].transfers.add(Transfer(day, each.reference, parts))
+            if later := reversed_on.get(each[:2]):
+                back = tuple((run, -amount) for run, amount in parts)
+                debts[each.account].transfers.add(
+                    Transfer(date.fromisoformat(later), each.reference, back)
+                )
     return sorted(debts.values(), key=lambda debt: (debt.name.casefold(), debt.account))
 
 

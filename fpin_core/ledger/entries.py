@@ -8,9 +8,14 @@ AUCTION = "auction"
 TRIAL = "trial"  # outside the auction, paid its bid
 POSTED = "posted"  # outside the auction, paid its ceiling if its bid accepts that
 UNRATED = "unrated"  # the policy cannot score it yet
+RESTING = "resting"  # it is not its turn
 SUSPENDED = "benched"  # it has failed too often
 
-APPRAISAL = "appraisal"  # the measure that the summary and the report show for each client
+AFTER = "after"  # the fact that a run has taken over from an earlier one
+
+# Measures
+APPRAISAL = "appraisal"  # of a first model. It is shown over the best, if a run has no valuations
+SHARE = "share of price"  # what a job outside the auction has earned of its posted price
 
 
 class Fact(NamedTuple):
@@ -30,12 +35,22 @@ class Account(NamedTuple):
     label: str
 
 
+class Admission(NamedTuple):
+    """The most rows that count for an account, with its owner's commitment to their file."""
+
+    account: str
+    rows: int
+    commitment: str
+    private: bool
+
+
 class Rules(NamedTuple):
     """What a policy's class fixes of each auction. The `pricing` setting overrides the first."""
 
     pricing: str
     bids_count: bool
     fixed_seats: bool
+    by_worth: bool = False
 
 
 class Terms(NamedTuple):
@@ -106,6 +121,18 @@ class Measure(NamedTuple):
     value: float
 
 
+class Valuation(NamedTuple):
+    """What an account's data is worth from this round on. `worth` is in good rows."""
+
+    round: int
+    account: str
+    rows: int
+    appraisal: float
+    quality: float
+    overlap: float
+    worth: float
+
+
 class Round(NamedTuple):
     """A committed round; round 0 is the starting model. `spent` is the total so far.
 
@@ -145,6 +172,14 @@ class Settlement(NamedTuple):
         return int(sum(json.loads(self.parts).values()))
 
 
+class Reversal(NamedTuple):
+    """From its `date`, the account's settlement of that reference no longer counts."""
+
+    account: str
+    reference: str
+    date: str
+
+
 class Receipt(NamedTuple):
     """An account's `number`-th settled award, as its node keeps it."""
 
@@ -179,4 +214,7 @@ BOOKS = {
     "rounds": Book(Round, 1),
     "endings": Book(Ending, 2),
     "settlements": Book(Settlement, 2),
+    "admissions": Book(Admission, 1),
+    "valuations": Book(Valuation, 2),
+    "reversals": Book(Reversal, 2),
 }

@@ -13,9 +13,11 @@ from typing import Any, Self, TypeVar
 from fpin_core.base.errors import FpinError
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.entries import (
+    APPRAISAL,
     BOOKS,
     Absence,
     Account,
+    Admission,
     Award,
     Bid,
     Ending,
@@ -24,14 +26,16 @@ from fpin_core.ledger.entries import (
     Measure,
     Payment,
     Receipt,
+    Reversal,
     Round,
     Rules,
     SettingsEntry,
     Settlement,
     Terms,
+    Valuation,
 )
 from fpin_core.ledger.log import Log, Proof, Row
-from fpin_core.ledger.migrations import MIGRATIONS, migrate, version_of
+from fpin_core.ledger.migrations import MIGRATIONS, migrate, tables_in, version_of
 from fpin_core.ledger.signing import Signer, usual_key_file
 
 FILE_NAME = "ledger.sqlite"
@@ -197,10 +201,11 @@ class Ledger:
         awards: Sequence[Award],
         labels: Mapping[str, str],
         absences: Sequence[Absence] = (),
+        admissions: Sequence[Admission] = (),
     ) -> None:
         with self.writing():
             self.append((Account(*item) for item in sorted(labels.items())), unless_there=True)
-            self.append([terms, *bids, *absences, *awards])
+            self.append([*admissions, terms, *bids, *absences, *awards])
 
     def commit_round(
         self,
@@ -209,11 +214,13 @@ class Ledger:
         estimates: Sequence[Estimate],
         state: bytes,
         measures: Sequence[Measure] = (),
+        valuations: Sequence[Valuation] = (),
     ) -> None:
         """Pay, and save the policy's state, in one step. Repeating it changes nothing."""
         with self.writing():
             if self.last_round().round < round.round:
-                self.append([*sorted(payments), *sorted(estimates), *sorted(measures), round])
+                for entries in (payments, estimates, measures, valuations, [round]):
+                    self.append(sorted(entries))
                 self._db.execute("REPLACE INTO policy_state (only, state) VALUES (1, ?)", [state])
 
     def append(self, entries: Iterable[Any], *, unless_there: bool = False) -> None:
@@ -279,6 +286,30 @@ class Ledger:
     def settlements(self) -> list[Settlement]:
         return self._select(Settlement)
 
+    def reversals(self) -> list[Reversal]:
+        return self._select(Reversal)
+
+    def admissions(self) -> dict[str, Admission]:
+        return {each.account: each for each in self._select(Admission)}
+
+    def counted_rows(self) -> dict[str, int]:
+        """For each account: those agreed, or the fewest that it has bid with since."""
+        fewest = self._db.execute("SELECT account, min(samples) FROM bids GROUP BY account")
+        agreed = self.admissions()
+        return {a: min(rows, agreed[a].rows) if a in agreed else rows for a, rows in fewest}
+
+    def valuations(self, round: int | None = None) -> dict[str, Valuation]:
+        """Each account's latest, or those that `round` has changed."""
+        return {each.account: each for each in self._select(Valuation, round)}
+
+    def appraisals(self) -> dict[str, float]:
+        """Each account's latest, with the best at 1."""
+        if valuations := self.valuations():
+            return {account: each.appraisal for account, each in valuations.items()}
+        found = {each.account: each.value for each in self.measures() if each.name == APPRAISAL}
+        best = max([1e-9, *found.values()])
+        return {account: max(value / best, -1) for account, value in found.items()}
+
     def latest_estimates(self) -> dict[str, float]:
         return {each.account: each.noise for each in self._select(Estimate)}
 
@@ -297,9 +328,9 @@ class Ledger:
         return self.log.proof(self._row(book, (round, account)), size)
 
     def rows(self) -> Iterator[Row]:
-        """Every entry of every book."""
-        for name, book in BOOKS.items():
-            yield from ((name, entry) for entry in self._select(book.kind))
+        """Every entry of every book that the file's version has."""
+        for name in filter(tables_in(self._db).__contains__, BOOKS):
+            yield from ((name, entry) for entry in self._select(BOOKS[name].kind))
 
     def damage(self) -> Iterator[str]:
         """What could make two queries disagree, such as an index that is not its table's."""

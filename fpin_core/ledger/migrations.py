@@ -78,6 +78,23 @@ def _signed_log(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE checkpoint RENAME TO policy_state")
 
 
+_WORTH = {
+    "admissions": """(account TEXT PRIMARY KEY, rows INTEGER NOT NULL, commitment TEXT NOT NULL,
+        private INTEGER NOT NULL)""",
+    "valuations": f"""(round INTEGER, account TEXT, rows INTEGER NOT NULL, appraisal REAL NOT NULL,
+        quality REAL NOT NULL, overlap REAL NOT NULL, worth REAL NOT NULL,
+        {_BY_ROUND_AND_ACCOUNT}""",
+    "reversals": """(account TEXT, reference TEXT, date TEXT NOT NULL,
+        FOREIGN KEY (account, reference) REFERENCES settlements,
+        PRIMARY KEY (account, reference)) WITHOUT ROWID""",
+}
+
+
+def _worth(db: sqlite3.Connection) -> None:
+    for name, columns in _WORTH.items():
+        _add_book(db, name, columns)
+
+
 class Migration(NamedTuple):
     """It leads to `version`. One that keeps the version is due while the `table` is missing."""
 
@@ -86,17 +103,25 @@ class Migration(NamedTuple):
     table: str = ""
 
 
-MIGRATIONS = [Migration(1, _books), Migration(1, _measures, "measures"), Migration(2, _signed_log)]
+MIGRATIONS = [
+    Migration(1, _books),
+    Migration(1, _measures, "measures"),
+    Migration(2, _signed_log),
+    Migration(3, _worth),
+]
 
 
 def version_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
+def tables_in(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+
+
 def migrate(db: sqlite3.Connection) -> None:
     """Call it in a transaction, so that a crash leaves the old format or the newest."""
-    found = version_of(db)
-    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    found, tables = version_of(db), tables_in(db)
     for step in MIGRATIONS:
         if step.version > found or (step.version == found and step.table not in {"", *tables}):
             step.apply(db)

@@ -1,15 +1,16 @@
 """Recomputing a ledger from its own settings, bids and scores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from fpin_core.base.money import UNIT, show, to_millionths
 from fpin_core.config.settings import Settings, forbidden_changes
 from fpin_core.ledger.auction import Auction, terms_of
-from fpin_core.ledger.entries import Award, Bid, Rules, Terms
+from fpin_core.ledger.entries import Admission, Award, Bid, Rules, Terms, Valuation
 from fpin_core.ledger.ledger import Ledger
 
 Known = Callable[[str], Rules | None]  # by a policy's name
+_BEFORE_WORTH = Rules("critical", True, True)  # fpin-appraised's, in stored runs
 
 
 def differences(ledger: Ledger, known: Known) -> Iterator[str]:
@@ -20,6 +21,7 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
     budgets, settings = {each.budget for each in history}, history[0]
     rounds = {entry.round: entry for entry in ledger.rounds()}
     last, spent, built_in = ledger.last_round(), 0, known(settings.policy)
+    agreed = ledger.admissions()
     for number in range(1, last.round + 2):
         terms, bids = ledger.terms(number), ledger.bids(number)
         if number <= last.round and (terms is None or number not in rounds):
@@ -30,11 +32,17 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
             yield f"round {number}: the money available does not follow from the budget"
         recorded = ledger.rules(number)
         rules = built_in or recorded or _apparent_rules(ledger, terms, settings)
+        if rules.by_worth and recorded == _BEFORE_WORTH:
+            rules = _BEFORE_WORTH
         yield from _wrong_terms(terms, bids, settings, rules, released=not recorded)
         auction = Auction(terms, bids)
         yield from _wrong_awards(auction, ledger.awards(number))
         if number <= last.round:
             yield from _wrong_payments(auction, ledger)
+            valued = ledger.valuations(number)
+            yield from _wrong_valuations(
+                [valued[b.account] for b in bids if b.account in valued], agreed
+            )
             spent += sum(payment.amount for payment in ledger.payments(number))
             if spent != rounds[number].spent:
                 yield f"round {number}: its total should be {show(spent)}"
@@ -69,7 +77,7 @@ def _wrong_terms(
     for bid in bids:
         if bid.bid < to_millionths(settings.min_bid):
             yield f"round {bid.round}, {bid.account}: its bid counts as less than min-bid"
-        if bid.ceiling > to_millionths(settings.max_bid):
+        if bid.ceiling > to_millionths(settings.max_bid) and not rules.by_worth:
             yield f"round {bid.round}, {bid.account}: its ceiling is above max-bid"
 
 
@@ -94,6 +102,14 @@ def _wrong_awards(auction: Auction, recorded: list[Award]) -> Iterator[str]:
             )
 
 
+def _wrong_valuations(found: Iterable[Valuation], agreed: Mapping[str, Admission]) -> Iterator[str]:
+    for each in found:
+        if each.account in agreed and each.rows > agreed[each.account].rows:
+            yield f"round {each.round}, {each.account}: it is valued for more rows than were agreed"
+        if each.worth > each.rows * each.quality / each.overlap * (1 + 1e-9):
+            yield f"round {each.round}, {each.account}: its worth is above rows × quality ÷ overlap"
+
+
 def _wrong_payments(auction: Auction, ledger: Ledger) -> Iterator[str]:
     payments = ledger.payments(auction.terms.round)
     for award, payment in zip_longest(auction.awards, payments):
@@ -101,7 +117,8 @@ def _wrong_payments(auction: Auction, ledger: Ledger) -> Iterator[str]:
             account = min(entry.account for entry in (award, payment) if entry)
             yield f"round {auction.terms.round}, {account}: its award and payment do not pair up"
     due = auction.prices(
-        {p.account: p.noise_score for p in payments if p.noise_score and not p.failure}
+        {p.account: p.noise_score for p in payments if p.noise_score and not p.failure},
+        ledger.measures(auction.terms.round),
     )
     for payment in payments:
         if payment.amount != (amount := due.get(payment.account, 0)):

@@ -25,10 +25,10 @@ from fpin_core.ledger.signatures import refuse_altered
 SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "summary.json"
 MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
 ALTERNATIVES, CLASSES, READING = "alternatives.json", "classes", "reading.toml"
-DIAGNOSTICS = "diagnostics.json"
+DIAGNOSTICS, SIDES = "diagnostics.json", "sides.npz"
 _OURS = (
     *(SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES, SCORES),
-    *(ALTERNATIVES, CHECKPOINT, READING, DIAGNOSTICS),
+    *(ALTERNATIVES, CHECKPOINT, READING, DIAGNOSTICS, SIDES),
 )
 
 

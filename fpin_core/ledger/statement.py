@@ -33,15 +33,27 @@ def _round(ledger: Ledger, number: int) -> Iterator[Line]:
     bids = {bid.account: bid for bid in auction.bids}
     winners = zip(auction.winners, critical_prices(auction.ranking).tolist(), strict=True)
     places = {bid.account: (place, round(most)) for place, (bid, most) in enumerate(winners, 1)}
+    by_worth = (rules := ledger.rules(number)) and rules.by_worth
     for payment in ledger.payments(number):
         bid = bids[payment.account]
-        reason = _reason(auction, bid, payment, *places.get(bid.account, (0, 0)))
+        if payment.failure:
+            reason = f"Unpaid: {payment.failure}."
+        elif by_worth and terms.pricing == "critical":
+            reason = _by_worth(bid, payment)
+        else:
+            reason = _reason(auction, bid, payment, *places.get(bid.account, (0, 0)))
         yield Line(number, bid.account, bid.bid, payment.amount, payment.failure, reason)
 
 
+def _by_worth(bid: Bid, payment: Payment) -> str:
+    if bid.standing != POSTED:
+        return "Paid the price of its worth, as it would have won with any bid up to that."
+    if payment.amount == bid.ceiling:
+        return "A first job, paid the full price for its rows."
+    return f"A first job, paid by its quality. The full price for its rows is {show(bid.ceiling)}."
+
+
 def _reason(auction: Auction, bid: Bid, payment: Payment, place: int, critical: int) -> str:
-    if payment.failure:
-        return f"Unpaid: {payment.failure}."
     if bid.standing in (TRIAL, POSTED):
         return f"A trial, paid {'its bid' if bid.standing == TRIAL else 'the posted price'}."
     basis = "per unit of bid" if auction.terms.bids_count else "with bids ignored"

@@ -37,7 +37,7 @@ NO_PRIVATE_TRAINING = 112  # DP-SGD cannot take the run's model
 
 # The causes of a `Loss`
 OVER_LIMIT, OVER_PRICE, OUTBID, NO_BUDGET = "over-limit", "over-price", "outbid", "no-budget"
-NOT_RATED, SAT_OUT = "unrated", "benched"
+NOT_RATED, SAT_OUT, NO_TURN = "unrated", "benched", "no-turn"
 
 LARGEST_MEAN_LOSS = 1e4  # chance among 10,000 classes gives 9, so this is diverged or false
 MOST_RANKED = 500  # classes; with more, a node's scores for AUC would not fit in a reply
@@ -90,6 +90,7 @@ class Request(BaseModel):
     details: bool = False  # with an evaluation: also send the `Details`
     alone: bool = False  # with an evaluation: also train alone, if the owner has offered to
     classes: tuple[str, ...] = ()  # for a bid: the samples of other classes do not count
+    commit: bool = False  # for a bid: the node is not admitted yet, so it is to commit to its file
     proofs: Proofs | None = None
     due: float | None = None  # Unix time, after which no answer is taken
     losses: list[Loss] = []
@@ -129,6 +130,8 @@ class BidReply(Acknowledgement):
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
     samples: Count
     privacy_spent: bool = False
+    commitment: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
+    private: bool = False
 
 
 class TrainReply(Reply):

@@ -14,9 +14,9 @@ from fpin_core.config.settings_file import read_toml
 from fpin_core.data.sources import pinned
 from fpin_core.ledger.signing import KEY_NAME, Signer
 from fpin_core.protocol.invitation import FILE_NAME, LINK_NAME, Invitation
+from fpin_core.protocol.member_file import MEMBERS
 from server_app.link.credentials import link_files, subject_name, write_files
 
-MEMBERS = "members"
 PORT, LINK_PORT = 9443, 8000
 
 

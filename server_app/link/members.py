@@ -3,19 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-
 from fpin_core.base.errors import FpinError
-from fpin_core.base.files import read_text, visible
+from fpin_core.base.files import visible
 from fpin_core.base.node_keys import account_of
-from fpin_core.protocol.flower_private import (
-    ControlHttpClient,
-    NodeInfo,
-    control_pb2,
-    public_key_to_bytes,
-)
+from fpin_core.protocol.flower_private import ControlHttpClient, NodeInfo, control_pb2
+from fpin_core.protocol.member_file import read_member_file
 
 _STATES = {
     "online": "is connected",
@@ -29,7 +21,7 @@ def roll_call(control: ControlHttpClient, folder: Path) -> Iterator[str]:
     named: dict[bytes, Path] = {}
     for file in visible(folder):
         try:
-            key = _public_key(file)
+            key, admission = read_member_file(file)
         except FpinError as error:
             yield str(error)
             continue
@@ -38,6 +30,10 @@ def roll_call(control: ControlHttpClient, folder: Path) -> Iterator[str]:
         elif key not in nodes:
             control.RegisterNode(control_pb2.RegisterNodeRequest(public_key=key, name=file.stem))
             nodes = _nodes(control)
+        if admission:
+            yield f"{file.name} agrees to {admission.rows:,} rows."
+        else:
+            yield f"{file.name} names no rows, so each run takes the node's word for them."
     for key, node in nodes.items():
         state = _STATES.get(node.status, "is admitted, but not connected")
         line = f"{node.name or 'A member'} ({account_of(key)}) {state}."
@@ -50,13 +46,3 @@ def roll_call(control: ControlHttpClient, folder: Path) -> Iterator[str]:
 def _nodes(control: ControlHttpClient) -> dict[bytes, NodeInfo]:
     found = control.ListNodes(control_pb2.ListNodesRequest()).nodes_info
     return {node.public_key: node for node in found}
-
-
-def _public_key(file: Path) -> bytes:
-    try:
-        key = load_ssh_public_key(read_text(file, "UTF-8").strip().encode())
-    except (ValueError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, ec.EllipticCurvePublicKey):
-        raise FpinError(f"{file} admits nobody: it is not the .pub file that fpin node writes.")
-    return public_key_to_bytes(key)

@@ -26,7 +26,7 @@ class Books:
 
     @cached_property
     def appraised(self) -> bool:
-        return any(client.appraisal is not None for client in self.clients)
+        return self.summary.appraised
 
     @property
     def measure(self) -> str:

@@ -31,7 +31,10 @@ def by_section(books: Books) -> dict[str, dict[str, str]]:
         "model": (model_charts.wanted(books.diagnostics), (5.5, 3.6)),
         "noise": (noise, (5.5, 3.3) if has_truth else (11, 3.3)),
         "selection": ([selections], (11, 2.6 + min(len(books.clients), 40) * 0.08)),
-        "pay": ([pay_against_bid, pay_against_noise], (5.5, 3.3)),
+        "pay": (
+            [pay_against_bid, pay_against_worth if books.summary.valued else pay_against_noise],
+            (5.5, 3.3),
+        ),
     }
     return {
         section: {chart.__name__.replace("_", " "): drawn(chart, books, size) for chart in wanted}
@@ -103,6 +106,16 @@ def pay_against_noise(axes: Axes, books: Books) -> None:
     _scatter(axes, [(books.judged(client), client.paid) for client in books.clients])
     title = "Pay against appraisal" if books.appraised else "Pay against noise"
     axes.set(title=title, xlabel=books.measure, ylabel="Paid in all")
+
+
+def pay_against_worth(axes: Axes, books: Books) -> None:
+    total = books.summary.total_paid or 1
+    _scatter(axes, [(client.worth, client.paid / total) for client in books.clients])
+    axes.axline((0, 0), slope=1, color=GREY, linestyle=":", label="Paid its share")
+    axes.set(title="Pay against worth", xlabel="Share of all worth", ylabel="Share of all pay")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower right")
 
 
 def pay_against_bid(axes: Axes, books: Books) -> None:

@@ -1,5 +1,7 @@
 """One owner's statement for a period, as a page to print."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
@@ -14,9 +16,18 @@ body { max-width: 46rem } #totals td:last-child, #totals tr:last-child { font-we
 @media print { body { margin: 0; font-size: 11pt } tr { break-inside: avoid }
   h2 { break-after: avoid } thead th { position: static } }
 </style>
-<p class="quiet">Account {{ debt.account }}.
-{{ "From %s" % since if since else "From the start" }} to {{ until }}, in UTC.
-{{ "These runs are simulations." if runs[0].simulated }}</p>
+<table id="heading">
+<tr><td>Statement number<td>{{ number }}
+<tr><td>Date<td>{{ today }}
+<tr><td>Period<td>{{ "From %s" % since if since else "From the start" }} to {{ until }}, in UTC
+<tr><td>Payer<td class="wraps">{{ payer }}
+<tr><td>Payee<td class="wraps">{{ debt.name }}
+{{ "(account %s)" % debt.account if debt.account != debt.name }}
+<tr><td>Currency<td>{{ debt.currency.code or "None is named" }}
+</table>
+{% if runs[0].simulated %}<p class="quiet">These runs are simulations.</p>{% endif %}
+
+<h2>Balance</h2>
 <table id="totals">
 {% if since %}<tr><td>Owed before {{ since }}<td class="n">{{ show(balance.opening) }}{% endif %}
 <tr><td>Earned<td class="n">{{ show(balance.earned) }}
@@ -33,7 +44,8 @@ is not lost: it is carried forward, and paid once it adds up.</p>
 <table id="settlements">
 <thead><tr><th>Date<th>Reference<th class="n">Amount for these runs</thead>
 {% for each in transfers %}
-<tr><td>{{ each.day }}<td>{{ each.reference }}<td class="n">{{ each.amount | money }}
+<tr><td>{{ each.day }}<td>{{ "Reversal of " if each.amount < 0 }}{{ each.reference }}
+<td class="n">{{ each.amount | money }}
 {% endfor %}
 </table>
 {% else %}
@@ -80,12 +92,15 @@ is not lost: it is carried forward, and paid once it adds up.</p>
 """
 
 
-def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until: date) -> str:
-    """It names no other account."""
-    first = since or UNDATED
+def owner_statement(
+    debt: Debt, runs: Sequence[Books], since: date | None, until: date, payer: str = ""
+) -> str:
+    """It names no other account. Its number stays the same for as long as its content does."""
+    first, today = since or UNDATED, datetime.now(UTC).date()
     names = {each.identity: each.folder.resolve().name for each in runs}
     names |= {a.identity: f"{names[a.identity]} ({a.identity})" for a in runs if not a.simulated}
-    transfers = [each for each in debt.transfers if first <= each.day <= until]
+    within = [each for each in debt.transfers if first <= each.day <= until]
+    transfers = sorted(within, key=lambda each: (each.day, each.reference, -each.amount))
     earnings = sorted(each for each in debt.earnings if first <= each.day <= until)
     gains = [
         (books.identity, found, site)
@@ -95,6 +110,9 @@ def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until
         for site in found.sites
         if site.account == debt.account
     ]
+    balance, last = debt.balance(since, until), today if until == date.max else until
+    content = [debt.account, debt.currency.code, first, last, balance, earnings, transfers]
+    digest = hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
     return render(
         _TEMPLATE,
         title=f"Statement for {debt.name}",
@@ -102,12 +120,22 @@ def owner_statement(debt: Debt, runs: Sequence[Books], since: date | None, until
         runs=runs,
         names=names,
         since=since,
-        until=datetime.now(UTC).date() if until == date.max else until,
-        balance=debt.balance(since, until),
+        until=last,
+        today=today,
+        number=f"{last:%Y%m%d}-{digest[:10].upper()}",
+        payer=payer or _payer(runs),
+        balance=balance,
         earnings=earnings,
         gains=gains,
-        transfers=sorted(transfers),
+        transfers=transfers,
         show=debt.currency.show,
         exact=exact,
         undated=UNDATED,
     )
+
+
+def _payer(runs: Sequence[Books]) -> str:
+    """As the latest run that names one has it, or else by the key that signs the books."""
+    named = [books.payer for books in runs if books.payer]
+    keys = [f"The operator with the key {b.checkpoint.key[:16]}…" for b in runs if b.checkpoint]
+    return (named or keys or ["The operator"])[-1]

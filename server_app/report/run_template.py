@@ -33,6 +33,9 @@ round {{ summary.rounds }} of {{ settings.rounds }}. {{ summary.stopped or "" }}
 <b>{{ "{:,.2f}".format(summary.total_paid) }}</b></div>
 <div>Clients paid<b>{{ books.clients | selectattr("paid") | list | length }}
 of {{ books.clients | length }}</b></div>
+<div>Rows in the model<b>{{ "{:,}".format(summary.rows_used) }}</b>
+<small>Offered: {{ "{:,}".format(books.clients | selectattr("rows") | sum(attribute="rows")) }}
+</small></div>
 <div>{{ "Clients appraised under 0.5" if books.appraised else "Clients that look noisy" }}
 <b>{{ noisy | length }}</b></div>
 <div>Failed awards<b>{{ books.clients | sum(attribute="failures") }}
@@ -48,6 +51,9 @@ of {{ books.lines | length }}</b></div>
 {% endif %}
 {% for line in summary.data.lines() %}
 <div class="{{ "bad" if line.startswith("Notice") else "quiet" }}">{{ line }}</div>
+{% endfor %}
+{% for notice in summary.notices %}
+<div class="bad">Notice: {{ notice }}</div>
 {% endfor %}
 
 {% if not summary.rounds %}
@@ -65,8 +71,8 @@ of {{ books.lines | length }}</b></div>
 <thead><tr><th>
 {% for title in titles.values() %}<th class="n">{{ title }}{% endfor %}
 </thead>
-{% for name, scores in [("The model", summary.metrics),
-  ("Always guessing " ~ summary.guess, summary.baseline)] %}
+{% for name, scores in [("The model", summary.metrics), ("The earlier model", summary.earlier),
+  ("Always guessing " ~ summary.guess, summary.baseline)] if scores %}
 <tr><td>{{ name }}{% for key in titles %}<td class="n">{{ scores.shown(key) }}{% endfor %}
 {% endfor %}
 </table>
@@ -128,7 +134,7 @@ That is for {{ "the rarer" if summary.data.classes | length == 2 else "the likel
 {% for title in titles.values() %}<th class="n">{{ title }}{% endfor %}
 <th class="n wraps">The federation's lead in {{ alternatives.measure }}
 </thead>
-<tr><td><b>The federation</b><td class="n">{{ "{:,}".format(summary.data.train or 0) }}
+<tr><td><b>The federation</b><td class="n">{{ "{:,}".format(summary.rows_used) }}
 {% for key in titles %}<td class="n"><b>{{ summary.metrics.shown(key) }}</b>{% endfor %}<td>
 {% for row in alternatives.ranked() %}
 <tr><td>{{ row.title }}<td class="n">{{ "{:,}".format(row.samples) if row.samples else "–" }}
@@ -167,7 +173,7 @@ For all of them, run <code>fpin resume DIR --set alternatives=all</code></p>
 
 <h2>{{ "What each client's data is worth" if books.appraised else "Whose data looks noisy" }}</h2>
 <p>{% if books.appraised %}An appraisal is how well a client's first model did on the server's
-samples, with the best at 1. Wrong labels lower it, and so do few samples or few classes.
+samples, beside a clean site of its size. Wrong labels lower it, and so do unusual rows.
 Under one half:
 {% elif books.estimates %}The estimate is the share of a client's labels that look wrong.
 Above one half:
@@ -211,13 +217,17 @@ Its rank correlation with the true noise is
 {% endif %}
 
 <h2>Clients</h2>
-<p class="quiet">Open a client to see why it was paid what it was; press a heading to sort.
+<p class="quiet">{% if summary.valued %}Worth is rows × quality ÷ overlap. It is shown as a share of
+all members', and so is the weight in the model.{% endif %}
+
+Open a client to see why it was paid what it was; press a heading to sort.
 For a statement: <code>fpin ledger DIR --account NAME --format csv</code></p>
 <input id="find" type="search" placeholder="Find a client" aria-label="Find a client">
 <div class="scroll"><table id="clients">
 <thead><tr><th>Client
 {% for heading in ["True noise"] * simulated + ["Estimated noise"] * books.estimates
-  + ["Appraisal" if books.appraised else "Noise score", "Selected", "Failed", "Paid"] %}
+  + ["Appraisal" if books.appraised else "Noise score", "Rows"]
+  + ["Quality", "Overlap", "Worth"] * summary.valued + ["Weight", "Selected", "Failed", "Paid"] %}
 <th class="n"><button>{{ heading }}</button>
 {% endfor %}
 </thead>
@@ -239,6 +249,13 @@ paid <b>{{ line.payment | money }}</b>. {{ line.reason }}</div>
 {% if books.appraised %}{{ number(client.appraisal, "{:.2f}") }}{% else %}
 {{ number(client.noise_score, "{:,.3g}" if (client.noise_score or 0) < 100 else "{:,.0f}") }}
 {% endif %}
+{{ number(client.rows, "{:,}") }}
+{% if summary.valued %}
+{{ number(client.quality, "{:.2f}") }}
+{{ number(client.overlap, "{:.2f}") }}
+{{ number(client.worth, "{:.1%}") }}
+{% endif %}
+{{ number(client.weight, "{:.1%}") }}
 {{ number(client.times_selected, "{}") }}
 {{ number(client.failures, "{}") }}
 {{ number(client.paid, "{:,.2f}") }}

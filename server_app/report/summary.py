@@ -1,17 +1,21 @@
 """A run in a few figures: summary.json."""
 
 import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from fpin_core.base.errors import listed
 from fpin_core.base.files import write_whole
-from fpin_core.base.money import to_units
+from fpin_core.base.money import show, to_units
 from fpin_core.data.overview import DataSummary
 from fpin_core.data.schema import Schema
-from fpin_core.ledger.entries import APPRAISAL, Payment
+from fpin_core.ledger.entries import AFTER, Payment
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import SUMMARY, TRUTH
 from fpin_core.ledger.scores import Metrics, Scores, read_scores
@@ -21,6 +25,8 @@ NO_BETTER = "The model is no better than guessing, as far as the test samples ca
 
 
 class Client(BaseModel):
+    """`worth` and `weight` are shares of the whole run's. `weight` is in the model as it stands."""
+
     account: str
     label: str
     times_selected: int
@@ -30,6 +36,11 @@ class Client(BaseModel):
     estimated_noise: float | None
     true_noise: float | None
     appraisal: float | None = None
+    rows: int | None = None
+    quality: float | None = None
+    overlap: float | None = None
+    worth: float | None = None
+    weight: float = 0.0
 
 
 class Absent(BaseModel):
@@ -42,6 +53,8 @@ class Absent(BaseModel):
 
 
 class Summary(BaseModel):
+    """`earlier` scores the model that the run came after, on the same test samples."""
+
     version: int = 1
     rounds: int
     accuracy: float | None
@@ -49,7 +62,10 @@ class Summary(BaseModel):
     model_sha256: str
     metrics: Metrics = Metrics()
     baseline: Metrics = Metrics()
+    earlier: Metrics | None = None
     data: DataSummary | None = None
+    rows_used: int = 0
+    notices: list[str] = []
     stopped: str | None = None
     beats_guessing: bool | None = None
     clients: list[Client]
@@ -67,6 +83,10 @@ class Summary(BaseModel):
     def guess(self) -> str:
         """What the `baseline` always answers."""
         return "the mean" if self.data and self.data.amount else "the commonest class"
+
+    @property
+    def valued(self) -> bool:
+        return any(client.worth is not None for client in self.clients)
 
     @property
     def appraised(self) -> bool:
@@ -101,8 +121,9 @@ def summarise(ledger: Ledger) -> Summary:
     payments: dict[str, list[Payment]] = {account: [] for account in sorted({*labels, *truth})}
     for payment in ledger.payments():
         payments[payment.account].append(payment)
-    appraisals = {each.account: each.value for each in ledger.measures() if each.name == APPRAISAL}
-    best = max([1e-9, *appraisals.values()])
+    appraisals, rows, weights = ledger.appraisals(), ledger.counted_rows(), _weights(ledger)
+    valued = {account: each for account, each in ledger.valuations().items() if account in rows}
+    all_worth = sum(each.worth for each in valued.values()) or 1
     clients = [
         Client(
             account=account,
@@ -112,7 +133,12 @@ def summarise(ledger: Ledger) -> Summary:
             paid=to_units(sum(payment.amount for payment in own)),
             noise_score=next((p.noise_score for p in reversed(own) if not p.failure), None),
             estimated_noise=estimates.get(account),
-            appraisal=max(appraisals[account] / best, -1) if account in appraisals else None,
+            appraisal=appraisals.get(account),
+            rows=rows.get(account),
+            quality=valued[account].quality if account in valued else None,
+            overlap=valued[account].overlap if account in valued else None,
+            worth=valued[account].worth / all_worth if account in valued else None,
+            weight=weights.get(account, 0.0),
             true_noise=truth[account]["noise"] if account in truth else None,
         )
         for account, own in payments.items()
@@ -126,7 +152,10 @@ def summarise(ledger: Ledger) -> Summary:
         accuracy=scored.accuracy,
         metrics=scores.metrics,
         baseline=scores.baseline,
+        earlier=ledger.facts().get(AFTER, {}).get("metrics"),
         data=data_of(ledger),
+        rows_used=sum(client.rows or 0 for client in clients if client.weight),
+        notices=list(_notices(ledger, clients)),
         total_paid=to_units(rounds[-1].spent),
         model_sha256=rounds[-1].model_sha256,
         stopped=ledger.stop_reason(),
@@ -134,6 +163,45 @@ def summarise(ledger: Ledger) -> Summary:
         clients=clients,
         absences=_absences(ledger, labels),
     )
+
+
+def _weights(ledger: Ledger) -> dict[str, float]:
+    """Over the rounds up to the one that made the model. A policy may keep an earlier round's."""
+    rounds, sums = ledger.rounds(), defaultdict[str, float](float)
+    made = next(each.round for each in rounds if each.model_sha256 == rounds[-1].model_sha256)
+    for each in ledger.payments():
+        sums[each.account] += (each.weight or 0) * (each.round <= made)
+    total = sum(sums.values()) or 1
+    return {account: own / total for account, own in sums.items()}
+
+
+def _notices(ledger: Ledger, clients: Sequence[Client]) -> Iterator[str]:
+    """Of rows that are not in the model, or not counted."""
+    last = ledger.last_round()
+    if not last.round:
+        return
+    if last.model_sha256 == ledger.rounds()[0].model_sha256:
+        yield "No round improved on the model that the run began with, so that is still the model."
+    elif unused := [each for each in clients if each.rows and not each.weight]:
+        rows, names = sum(each.rows or 0 for each in unused), [each.label for each in unused]
+        yield f"The model has none of the {rows:,} rows of {listed(names)}."
+    if not ((rules := ledger.rules(last.round)) and rules.by_worth):
+        return
+    bids, known = ledger.bids(last.round), {each.account: each for each in clients}
+    dear = [bid for bid in bids if bid.bid > bid.ceiling and known[bid.account].quality != 0]
+    all_rows = sum(each.rows or 0 for each in clients)
+    for bid in (each for each in dear if (known[each.account].rows or 0) > all_rows / 4):
+        client = known[bid.account]
+        if (client.quality or 1) > 0.5:
+            asked = to_units(1000 * bid.bid) / (client.rows or 1) / (client.quality or 1)
+            yield (
+                f"{client.label} bid {show(bid.bid)}, and was offered {show(bid.ceiling)}. It "
+                f"works at a price of {math.ceil(100 * asked) / 100:g} for a thousand good rows."
+            )
+    agreed = ledger.admissions()
+    for bid in (b for b in bids if b.account in agreed and b.samples > agreed[b.account].rows):
+        name, rows = known[bid.account].label, agreed[bid.account].rows
+        yield f"{name} says that it has {bid.samples:,} rows, but only {rows:,} are agreed."
 
 
 def _absences(ledger: Ledger, labels: dict[str, str]) -> list[Absent]:

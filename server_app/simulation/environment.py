@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from fpin_core.base.errors import FpinError, look_up
 from fpin_core.base.files import write_whole
 from fpin_core.base.money import to_units
 from fpin_core.base.seeds import Seed
-from fpin_core.config.settings import Settings
+from fpin_core.config.settings import BUILT_IN_DATA, Settings
 from fpin_core.data import checks
 from fpin_core.data.agreement import agree
 from fpin_core.data.evidence import FEWEST_ROWS, Summaries, summaries_of_site
@@ -26,12 +26,15 @@ from fpin_core.data.findings import Finding, noting, problem
 from fpin_core.data.layout import Layout
 from fpin_core.data.overview import Overview
 from fpin_core.data.schema import ENCODED, NUMERIC, Manifest, Schema
+from fpin_core.data.sides import keep_sides
 from fpin_core.data.sources import open_as_it_is, open_for
 from fpin_core.data.spelling import class_places, column_places
 from fpin_core.data.store import Samples, Store
+from fpin_core.ledger.entries import Admission
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.ledger.run_folder import TRUTH, RunFolder
-from server_app.environment import Environment, private_notice
+from fpin_core.ledger.run_folder import SIDES, TRUTH, RunFolder
+from server_app.earlier import Earlier
+from server_app.environment import MAY_HAVE_SEEN, Environment, private_notice
 from server_app.report.alternatives import Alternatives
 from server_app.simulation.roster import SimulatedRoster
 from server_app.standalone import in_simulation
@@ -44,6 +47,10 @@ class Simulation(Environment):
     def __init__(self, settings: Settings, out: Path) -> None:
         super().__init__(settings, out)
         torch.set_num_threads(1)  # sums round differently on different numbers of threads
+
+    def follow(self, earlier: Earlier, overview: Overview) -> None:
+        if _splits_own_data(self.settings) and not Path(self.settings.after, SIDES).exists():
+            overview.findings.append(Finding(MAY_HAVE_SEEN))
 
     def check_resumable(self, facts: dict[str, Any]) -> None:
         if not facts["simulated"]:
@@ -95,7 +102,8 @@ class Simulation(Environment):
                 }
             world.check()
             self.settings = world.settings
-            self.roster = SimulatedRoster(world.accounts, self.out, store.folder)
+            agreed = {each.account: each for each in _admissions(world)}
+            self.roster = SimulatedRoster(agreed, self.out, store.folder)
             if settings.samples_per_client:
                 dealt = world.train.take(np.concatenate(world.positions))
                 overview.splits["train"] = dealt.counts(classes)
@@ -122,6 +130,18 @@ class Simulation(Environment):
     def record(self, folder: RunFolder) -> None:
         share_world(self.world, folder.path)
         write_truth(self.world, folder.ledger, folder.path)
+        if _splits_own_data(self.settings) and not (folder.path / SIDES).exists():
+            keep_sides(folder.path / SIDES, self.world.train, self.world.test)
+
+
+def _admissions(world: World) -> Iterator[Admission]:
+    for client, account in enumerate(world.accounts):
+        rows = behaviour_of(world, client).admitted_size(len(world.positions[client]))
+        yield Admission(account, rows, "", world.settings.epsilon < math.inf)
+
+
+def _splits_own_data(settings: Settings) -> bool:
+    return not settings.test_data and settings.dataset.lower() not in BUILT_IN_DATA
 
 
 def _as_before(store: Store, agreed: Schema, settings: Settings) -> bool:

@@ -1,6 +1,6 @@
 """A simulation's clients, as the Strategy sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fpin_core.base.errors import FpinError
 from fpin_core.base.seeds import Seed
 from fpin_core.config.groups import MarketSettings
 from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import Admission
 from fpin_core.ledger.run_folder import RunFolder
 from fpin_core.protocol.messages import (
     BID,
@@ -36,9 +37,9 @@ class SimulatedRoster(Roster):
     may_leave = want_proofs = behind_a_link = False
     answers = (BID, SETTLE)  # in less time than a message takes to make
 
-    def __init__(self, accounts: Sequence[str], run_folder: Path, store: Path) -> None:
-        self.store = str(store)
-        self.accounts, self.run_folder = accounts, str(run_folder.absolute())
+    def __init__(self, admissions: Mapping[str, Admission], run_folder: Path, store: Path) -> None:
+        self.store, self._admissions = str(store), admissions
+        self.accounts, self.run_folder = list(admissions), str(run_folder.absolute())
         self.away: set[str] = set()
 
     def connected(self, grid: Grid) -> dict[str, Member]:
@@ -55,8 +56,11 @@ class SimulatedRoster(Roster):
     def members(self, grid: Grid, settings: MarketSettings) -> dict[str, Member]:
         return super().members(grid, settings.model_copy(update={"min_nodes": 1}))
 
+    def admissions(self) -> Mapping[str, Admission]:
+        return self._admissions
+
     def settings_to_send(self, settings: Settings, objective: str) -> str:
-        return settings.model_dump_json(exclude={"currency", "signing_key"})
+        return settings.model_dump_json(exclude={"currency", "signing_key", "payer"})
 
     def facts(self) -> dict[str, Any]:
         return {"run": "simulation", "simulated": True}

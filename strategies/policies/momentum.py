@@ -27,8 +27,10 @@ class WithMomentum(Policy):
             moved = {name: average[name] - self.arrays.get(name, average[name]) for name in names}
             self.arrays |= {name: average[name] for name in names}
             return average | {name: average[name] + TABLE_MOMENTUM * moved[name] for name in names}
-        steps = learner.steps(int(np.median([update.samples for update in updates])))
-        kept = self.settings.momentum**steps
+        kept = self.settings.momentum ** learner.steps(self.usual_size(updates))
         for name in names:
             self.arrays[name] = average[name] - start[name] + kept * self.arrays.get(name, 0)
         return average | {name: np.asarray(start[name] + self.arrays[name]) for name in names}
+
+    def usual_size(self, updates: Sequence[Update]) -> int:
+        return int(np.median([update.samples for update in updates]))

@@ -37,8 +37,10 @@ def ask(server: Server, aggregated: Aggregated, model: ArrayRecord, last: int) -
     """Scores are due on schedule, and in any round that may prove to be the last."""
     settings, awarded = server.folder.settings, aggregated.assessed.awarded
     round, spent = awarded.call.round, server.folder.ledger.last_round().spent
-    left = server.market.available(spent + sum(aggregated.prices().values()))
-    nearly_spent = left is not None and left < settings.max_bid * UNIT
+    left = server.market.available(spent + (paid := sum(aggregated.prices().values())))
+    nearly_spent = left is not None and left < max(
+        settings.max_bid * UNIT, paid * server.policy.by_worth
+    )
     ending = round == last or nearly_spent or bool(server.policy.reason_to_stop())
     due = round % settings.evaluate_every == 0 or ending
     surveyed = set(server.policy.to_survey(awarded.call))

@@ -5,7 +5,7 @@ from typing import Any
 
 from fpin_core.base.money import to_millionths
 from fpin_core.ledger.auction import Auction
-from fpin_core.ledger.entries import APPRAISAL, POSTED, SUSPENDED, UNRATED, Bid
+from fpin_core.ledger.entries import POSTED, RESTING, SUSPENDED, UNRATED, Bid
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.protocol import messages as causes
 from fpin_core.protocol.messages import Loss
@@ -18,17 +18,15 @@ class Feedback:
         self._ledger, settings = ledger, ledger.settings()
         self._most = to_millionths(settings.max_bid)
         self._read = max(ledger.last_round().round - settings.bid_every, 0)
-        self._appraisals = _appraisals(ledger, None)
+        self._appraisals = ledger.appraisals()
         self._losses: dict[str, list[Loss]] = defaultdict(list)
         self._sent: dict[str, int] = {}
 
     def due(self, account: str) -> dict[str, Any]:
         """As fields of a request. The losses are sent until the node has answered."""
         self._catch_up()
-        own, best = self._appraisals.get(account), max([1e-9, *self._appraisals.values()])
-        appraisal = None if own is None else max(own / best, -1)
         self._sent[account] = len(self._losses[account])
-        return {"losses": [*self._losses[account]], "appraisal": appraisal}
+        return {"losses": [*self._losses[account]], "appraisal": self._appraisals.get(account)}
 
     def told(self, account: str) -> None:
         del self._losses[account][: self._sent.pop(account, 0)]
@@ -39,22 +37,20 @@ class Feedback:
             assert terms
             auction = Auction(terms, self._ledger.bids(round))
             won, wanted = ({a.account for a in each} for each in (auction.awards, auction.wanted))
+            by_worth = bool((rules := self._ledger.rules(round)) and rules.by_worth)
             for bid in auction.bids:
                 if bid.account not in won:
-                    cause = causes.NO_BUDGET if bid.account in wanted else _cause(bid)
+                    cause = causes.NO_BUDGET if bid.account in wanted else _cause(bid, by_worth)
                     loss = Loss(round=round, bid=bid.bid, limit=bid.ceiling, cause=cause)
-                    if bid.bid > self._most:  # nothing else could have helped it
+                    if bid.bid > self._most and not by_worth:  # nothing else could have helped it
                         loss.cause, loss.limit = causes.OVER_LIMIT, self._most
                     self._losses[bid.account].append(loss)
-            self._appraisals |= _appraisals(self._ledger, round)
+            if self._ledger.valuations(round) or not by_worth:
+                self._appraisals = self._ledger.appraisals()
             self._read = round
 
 
-def _appraisals(ledger: Ledger, round: int | None) -> dict[str, float]:
-    return {each.account: each.value for each in ledger.measures(round) if each.name == APPRAISAL}
-
-
-def _cause(bid: Bid) -> str:
+def _cause(bid: Bid, by_turn: bool) -> str:
     """An account may be unrated only because its bid is above what a first job pays."""
     if bid.standing == SUSPENDED:
         return causes.SAT_OUT
@@ -62,4 +58,4 @@ def _cause(bid: Bid) -> str:
         return causes.OVER_PRICE if 0 < bid.ceiling < bid.bid else causes.NOT_RATED
     if bid.bid > bid.ceiling:
         return causes.OVER_PRICE if bid.standing == POSTED else causes.OVER_LIMIT
-    return causes.OUTBID
+    return causes.NO_TURN if by_turn or bid.standing == RESTING else causes.OUTBID

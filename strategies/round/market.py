@@ -9,13 +9,24 @@ from flwr.common import log
 from flwr.serverapp import Grid
 
 from fpin_core.base.errors import FpinError, listed, printable
-from fpin_core.base.money import UNIT, to_millionths
+from fpin_core.base.money import LARGEST_BID, UNIT, to_millionths
 from fpin_core.config.groups import MarketSettings
 from fpin_core.ledger.auction import Auction, terms_of
-from fpin_core.ledger.entries import AUCTION, POSTED, SUSPENDED, TRIAL, UNRATED, Absence, Bid
+from fpin_core.ledger.entries import (
+    AUCTION,
+    POSTED,
+    RESTING,
+    SUSPENDED,
+    TRIAL,
+    UNRATED,
+    Absence,
+    Admission,
+    Bid,
+)
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.protocol.messages import BID, BidReply
 from strategies.policy import Policy, rules_of
+from strategies.round.admissions import Admissions
 from strategies.round.early_bids import EarlyBids
 from strategies.round.outbox import Outbox
 from strategies.round.suspensions import Suspensions
@@ -36,6 +47,8 @@ class Market:
         self.settings, self.ledger, self.policy, self.sender = settings, ledger, policy, sender
         self.suspensions, self.outbox = Suspensions(ledger), Outbox(ledger, sender)
         self.early, self._answering = EarlyBids(settings, sender), set[str]()
+        self.admissions, self._closing = Admissions(ledger), ""
+        self._stated: list[Admission] = []
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
@@ -58,11 +71,19 @@ class Market:
         auction = self.clear(round, bids)
         if not auction.awards and (auction.wanted or not auction.terms.seats):
             return None
+        if not auction.awards and self._closing:
+            if round == 1 and self.settings.budget:
+                raise FpinError(f"No round could be run. {self._closing}")
+            self.ledger.record_stop(self._closing)
+            return None
         known = self.ledger.labels()
         causes |= dict.fromkeys(known.keys() - members.keys(), AWAY)
         absences = [Absence(round, *item) for item in sorted(causes.items())]
         labels = {account: each.label for account, each in members.items() if account not in known}
-        self.ledger.record_awards(auction.terms, auction.bids, auction.awards, labels, absences)
+        admitted, self.admissions.new = sorted(self.admissions.new), []
+        self.ledger.record_awards(
+            auction.terms, auction.bids, auction.awards, labels, absences, admitted
+        )
         return auction
 
     def ask_early(self, grid: Grid, others: Mapping[str, Member], round: int) -> None:
@@ -89,6 +110,9 @@ class Market:
                 causes[account], name = str(reason), printable(members[account].label)
                 if str(reason) not in (DECLINED, NO_SAMPLES, EXHAUSTED):
                     log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
+        if self._stated:
+            self.admissions.admit(self.sender.roster, self._stated)
+            self._stated = []
         return sorted(bids), causes
 
     def _replies(
@@ -103,7 +127,10 @@ class Market:
         broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
         classes = self.policy.setup.learner.schema.classes
         for account, member in members.items():
-            broadcast.ask(account, member, classes=classes, **self.outbox.for_bid(account))
+            commit = account not in self.admissions.agreed
+            broadcast.ask(
+                account, member, classes=classes, commit=commit, **self.outbox.for_bid(account)
+            )
         return broadcast
 
     def _bid_in(self, given: BidReply | Answer, account: str, round: int) -> Bid:
@@ -116,15 +143,29 @@ class Market:
             raise Unusable(EXHAUSTED)
         if reply.bid is None or not reply.samples:
             raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
+        if account not in self.admissions.agreed:
+            self._stated.append(Admission(account, reply.samples, reply.commitment, reply.private))
         counted = max(reply.bid, to_millionths(self.settings.min_bid))
         return Bid(round, account, counted, reply.samples, 0.0, 0, AUCTION)
+
+    def call(self, round: int, bids: Sequence[Bid]) -> CallForBids:
+        active = [bid for bid in bids if bid.standing != SUSPENDED]
+        return CallForBids(
+            round,
+            [bid.account for bid in active],
+            np.array([bid.bid / UNIT for bid in active]),
+            np.array([bid.samples for bid in active], dtype=np.float64),
+            self.admissions.rows(bids),
+            self.ledger.last_round().spent / UNIT,
+        )
 
     def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
         """Score `bids` and pick the awards. Nothing is recorded."""
         settings, policy = self.settings, self.policy
         suspended = self.suspensions.suspended((bid.account for bid in bids), round)
         active = [bid._replace(standing=AUCTION) for bid in bids if bid.account not in suspended]
-        scored = self._scored(active, policy.offer(call_of(round, active))) if active else []
+        offer = policy.offer(self.call(round, active)) if active else Offer(())
+        scored, self._closing = self._scored(active, offer), "" if suspended else offer.closing
         scored += [
             bid._replace(score=0.0, standing=SUSPENDED) for bid in bids if bid.account in suspended
         ]
@@ -139,13 +180,16 @@ class Market:
             raise FpinError(
                 f"Policy {name!r} must give each bidder a finite score of zero or more."
             )
-        most = to_millionths(self.settings.max_bid)
-        shares = np.broadcast_to(np.clip(np.asarray(offer.ceilings), 0, 1), scores.shape)
+        unit = to_millionths(self.settings.max_bid)
+        most = to_millionths(LARGEST_BID) if self.policy.by_worth else unit
+        shares = np.broadcast_to(np.clip(np.asarray(offer.ceilings), 0, most / unit), scores.shape)
         scored = []
         for bid, score, share in zip(bids, scores.tolist(), shares.tolist(), strict=True):
-            standing, ceiling = AUCTION, round(share * most)
+            standing, ceiling = AUCTION, round(share * unit)
             if bid.account in offer.unrated:
                 standing = UNRATED
+            elif bid.account in offer.resting:
+                standing = RESTING
             elif bid.account in offer.trials and offer.trial_price is None:
                 standing = TRIAL
             elif bid.account in offer.trials and offer.trial_price is not None:
@@ -154,16 +198,6 @@ class Market:
                 standing, ceiling = POSTED, min(to_millionths(price), most)
             scored.append(bid._replace(score=score, ceiling=ceiling, standing=standing))
         return scored
-
-
-def call_of(round: int, bids: Sequence[Bid]) -> CallForBids:
-    active = [bid for bid in bids if bid.standing != SUSPENDED]
-    return CallForBids(
-        round,
-        [bid.account for bid in active],
-        np.array([bid.bid / UNIT for bid in active]),
-        np.array([bid.samples for bid in active], dtype=np.float64),
-    )
 
 
 def described(absences: Iterable[Absence], labels: Mapping[str, str]) -> str:

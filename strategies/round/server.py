@@ -6,7 +6,7 @@ from typing import Self
 from fpin_core.learning.model_file import model_bytes
 from fpin_core.learning.weights import Weights
 from fpin_core.ledger.endings import write_checkpoint
-from fpin_core.ledger.entries import Round
+from fpin_core.ledger.entries import Round, Valuation
 from fpin_core.ledger.run_folder import RunFolder
 from strategies.federation import Federation
 from strategies.policy import Policy, rules_of
@@ -16,7 +16,7 @@ from strategies.transport.broadcast import Sender
 
 @dataclass(frozen=True)
 class Server:
-    """`estimates` are the noise rates that the ledger holds already."""
+    """The ledger holds those noise `estimates` and `valuations` already."""
 
     folder: RunFolder
     federation: Federation
@@ -24,6 +24,7 @@ class Server:
     sender: Sender
     market: Market
     estimates: dict[str, float]
+    valuations: dict[str, Valuation]
 
     @classmethod
     def of(cls, folder: RunFolder, federation: Federation) -> Self:
@@ -41,7 +42,8 @@ class Server:
         sent = roster.settings_to_send(settings, federation.learner.schema.objective)
         sender = Sender(roster, ledger.facts()["run"], sent, federation.test is None)
         market = Market(settings, ledger, policy, sender)
-        return cls(folder, federation, policy, sender, market, ledger.latest_estimates())
+        known = ledger.latest_estimates(), ledger.valuations()
+        return cls(folder, federation, policy, sender, market, *known)
 
     def save_model(self, round: int, weights: Weights, spent: int) -> Round:
         content = model_bytes(self.federation.learner.whole(weights))

@@ -5,7 +5,7 @@ Each step takes the value that the one before it gave. The ledger is written twi
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flwr.app import Message
 from flwr.serverapp import Grid
@@ -19,7 +19,6 @@ from mechanism import noise_scores, utilities
 from strategies.aggregators import combine
 from strategies.round import checks
 from strategies.round.inbox import Inbox
-from strategies.round.market import call_of
 from strategies.round.orders import Orders
 from strategies.round.server import Server
 from strategies.server_training import fine_tuned
@@ -54,7 +53,8 @@ def bid(server: Server, grid: Grid, round: int, committed: Weights) -> Awarded |
     notes = {award.account: policy.notes(round, award.account) for award in auction.awards}
     inbox = Inbox(server.folder.path / INBOX, round, notes, start, durable=roster.may_leave)
     orders = Orders(server, grid, round, start, inbox, members)
-    return Awarded(call_of(round, auction.bids), auction, members, committed, start, orders, inbox)
+    call = server.market.call(round, auction.bids)
+    return Awarded(call, auction, members, committed, start, orders, inbox)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,11 @@ def collect(server: Server, awarded: Awarded, replies: Iterable[Message]) -> Col
         inbox.add(answer.account, reply, weights, notes)
         if reply.next_bid and server.market.early.wanted_in(awarded.call.round):
             server.market.early.keep(answer.account, reply.next_bid)
-    return Collected(awarded, inbox.updates(), failures)
+    rows, is_private = awarded.call.rows, server.market.admissions.is_private
+    updates = [
+        replace(u, rows=rows[u.account], private=is_private(u.account)) for u in inbox.updates()
+    ]
+    return Collected(awarded, updates, failures)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ class Aggregated:
 
     def prices(self) -> dict[str, int]:
         scores = {each.update.account: each.noise_score for each in self.outcomes}
-        return self.assessed.awarded.auction.prices(scores)
+        return self.assessed.awarded.auction.prices(scores, self.assessed.measures)
 
 
 def aggregate(server: Server, assessed: Assessed) -> Aggregated:
@@ -172,8 +176,12 @@ def pay(server: Server, aggregated: Aggregated, scores: Scores | None) -> Round:
         keep_scores(folder.path, round, scores)
     changed = dict(server.policy.estimated_noise().items() - server.estimates.items())
     estimates = [Estimate(round, *item) for item in changed.items()]
-    folder.ledger.commit_round(entry, payments, estimates, server.policy.save(), assessed.measures)
+    known = server.valuations
+    valued = [v for v in server.policy.valuations(round) if v[1:] != known.get(v.account, ())[1:]]
+    state = server.policy.save()
+    folder.ledger.commit_round(entry, payments, estimates, state, assessed.measures, valued)
     server.estimates.update(changed)
+    known.update({each.account: each for each in valued})
     server.market.suspensions.note(payments)
     server.market.outbox.note(payments)
     folder.drop_old_models()

@@ -12,11 +12,14 @@ from flwr.app import Error
 from flwr.serverapp import Grid
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.files import flower_home
 from fpin_core.base.node_keys import account_of
 from fpin_core.base.seeds import Seed
 from fpin_core.config.groups import MarketSettings
 from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import Admission
 from fpin_core.ledger.run_folder import SECRET, RunFolder
+from fpin_core.protocol.member_file import MEMBERS, admissions_in
 from fpin_core.protocol.messages import Reply, Request
 
 
@@ -56,6 +59,10 @@ class Roster:
             time.sleep(0.2)
         return found
 
+    def admissions(self) -> Mapping[str, Admission]:
+        """What the operator has agreed to. Any other member is taken at its node's first word."""
+        return admissions_in(flower_home() / MEMBERS)
+
     def settings_to_send(self, settings: Settings, objective: str) -> str:
         """A node's own labels may be too few to show the `objective`."""
         return settings.model_copy(update={"objective": objective}).for_real_nodes()
@@ -66,14 +73,14 @@ class Roster:
 
     def seed(self, folder: RunFolder) -> Seed:
         """For the policy's draws, which no member may foresee."""
-        return folder.secret(self._new_secret)
+        return folder.secret(self.new_secret)
 
     def early_seed(self, out: Path) -> Seed:
         """The same, before anything is written in `out`."""
-        return (out / SECRET).read_text() if (out / SECRET).exists() else self._new_secret
+        return (out / SECRET).read_text() if (out / SECRET).exists() else self.new_secret
 
     @cached_property
-    def _new_secret(self) -> str:
+    def new_secret(self) -> str:
         return secrets.token_hex(32)
 
     def answer(self, kind: str, requests: Sequence[Request]) -> list[Reply | Error]:

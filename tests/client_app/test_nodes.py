@@ -187,6 +187,6 @@ print(reply.content["body"]["json"], any(map(sys.modules.get, heavy)))
         [sys.executable, "-c", script, request.model_dump_json()],
         {**os.environ, "PYTHONPATH": str(PROJECT)},
     )
-    assert subprocess.check_output(command, text=True, env=env).endswith(
-        '"bid":1000000,"samples":100,"privacy_spent":false} False\n'
-    )
+    reply, heavy = subprocess.check_output(command, text=True, env=env).split()
+    assert '"bid":1000000,"samples":100,' in reply
+    assert heavy == "False"

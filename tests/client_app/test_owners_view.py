@@ -39,7 +39,7 @@ def test_an_owner_sees_its_appraisal_and_the_price_of_a_first_job(fpin):
         np.savez(
             noisy.data, x=data["x"], y=np.where(np.arange(100) % 2, data["y"], data["y"][::-1])
         )
-    deploy(nodes, **MARKET | {"rounds": 1}, policy="fpin-appraised")
+    deploy(nodes, **MARKET | {"rounds": 1}, policy="fpin-appraised", price=25)
     assert "appraised at 1.00" in fpin("status", clean.folder)
     assert "appraised at 0." in fpin("status", noisy.folder)
     assert "your bid of 3 is above the posted price of 2.50" in fpin("status", dear.folder)

@@ -40,6 +40,7 @@ MARKET = {"policy": "fpin-appraised", "model": "linear", "test_data": "digits", 
 # Every field of every reply, and why the bound covers it. A new field must be added here.
 NOISED = "it follows from releases that the accountant counts"
 FIXED = "no sample can change it"
+SALTED = "it is a hash under a secret salt, and is given once"
 UNSENT = "a private node leaves it empty"
 FIELDS = {
     "token": FIXED,
@@ -52,6 +53,8 @@ FIELDS = {
     "bid": NOISED,
     "samples": NOISED,
     "privacy_spent": FIXED,
+    "private": FIXED,
+    "commitment": SALTED,
     "loss_sum": NOISED,
     "importance": NOISED,
     "correct": FIXED,
@@ -134,6 +137,19 @@ def test_all_that_a_private_node_sends_follows_from_its_counted_releases():
     open_nodes = [Node(0, **{"state-dir": "open-0"}), Node(1, **{"state-dir": "open-1"})]
     one, other = (Operator(node).ask("query.describe").content for node in open_nodes)
     assert one["body"] != other["body"]
+
+
+def test_a_private_nodes_commitment_shows_neither_its_data_nor_a_change_to_it():
+    def commitment(node):
+        return json.loads(Operator(node).ask("query.bid", commit=True).content["body"]["json"])[
+            "commitment"
+        ]
+
+    first = commitment(node := private())
+    assert commitment(private(**{"state-dir": "other"})) != first
+    with np.load(node.data) as data:
+        np.savez(node.data, x=data["x"][1:], y=data["y"][1:])
+    assert commitment(node) == first != ""
 
 
 def test_the_reported_epsilon_agrees_with_a_second_accountant_and_is_never_passed():

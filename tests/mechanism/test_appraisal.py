@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from mechanism import deliveries, mistakes
-from mechanism.appraisal import appraise, shares_kept, votes_of
+from mechanism.appraisal import appraise, votes_of
 from mechanism.labels import softmax
 from mechanism.ranks import auc
 
@@ -33,13 +33,6 @@ def test_neither_scale_nor_favourite_classes_change_it():
     changed = 100 * logits + np.array([500, 0, 0, -70, 0])
     assert appraise(changed, labels) == pytest.approx(appraise(logits, labels))
     assert appraise(0 * logits, labels) == 0
-
-
-def test_a_hidden_rare_class_shows_in_the_shares():
-    labels = (np.arange(200) < 20).astype(int)
-    honest, hiding = (np.log(np.tile([1 - rare, rare], (200, 1))) for rare in (0.1, 0.033))
-    assert shares_kept(honest, labels) == pytest.approx(1)
-    assert shares_kept(hiding, labels) < 0.7
 
 
 def test_the_auc_is_scikit_learns():
@@ -86,14 +79,3 @@ def test_making_a_model_timid_is_no_harm_and_turning_it_round_is():
     assert abs(deliveries.gain(-0.5 * before, errors)) < 1
     assert deliveries.gain(better - before, errors) > 4
     assert deliveries.gain(before - better, errors) < -4
-
-
-def test_twins_are_found_even_as_triplets_and_a_close_crowd_has_none():
-    rng = np.random.default_rng(0)
-    changes = rng.normal(0, 1, 2000) + rng.normal(0, 1, (12, 2000))
-    copies = changes[3] + rng.normal(0, 0.1, (2, 2000))
-    ways = deliveries.directions(np.vstack([changes, copies]))
-    assert [n for n in range(14) if deliveries.has_twin(ways, n, varied=True)] == [12, 13]
-    assert not deliveries.has_twin(ways, 12, varied=False)
-    close = deliveries.directions(rng.normal(0, 1, 2000) + rng.normal(0, 0.01, (12, 2000)))
-    assert not any(deliveries.has_twin(close, n, varied=True) for n in range(12))

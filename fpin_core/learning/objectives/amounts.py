@@ -13,6 +13,7 @@ import numpy as np
 from fpin_core.data.schema import Amount
 from fpin_core.learning.objectives.objective import Objective, Suspects
 from fpin_core.ledger.scores import Scores
+from mechanism import worth
 from mechanism.amounts import Errors, chances_wrong, correlation
 from mechanism.arrays import Floats
 from mechanism.calibration import is_worth
@@ -82,17 +83,12 @@ class Amounts(Objective):
     def agreement(self, change: Floats, labels: Floats) -> float:
         return correlation(change[:, 0], self._levels(labels))
 
-    def fidelity(self, outputs: Floats, labels: Floats) -> float:
-        """Amounts that belong to other rows make a model timid, and shifted ones move its level.
-
-        It is the share of the calibrated model's gain over guessing that the model has as it is.
-        """
-        factor, shift = self._line(outputs, labels)
-        guessing, own, best = (
-            self.losses(each, labels).mean()
-            for each in (0 * outputs, outputs, factor * outputs + shift)
-        )
-        return float(1 / (1 + max(own - best, 0) / max(guessing - best, 1e-12)))
+    def strength(self, outputs: Floats, labels: Floats) -> float:
+        """Unlike chances, amounts can be stretched at will, so any stretch is first undone."""
+        answers, truth = self._levels(self.answers(outputs)), self._levels(labels)
+        level, fitting = float(answers.mean() - truth.mean()), abs(correlation(answers, truth))
+        answers *= min(fitting * truth.std() / max(answers.std(), 1e-30), 1)
+        return worth.strength(answers[:, None], truth[:, None], np.ones(len(truth)), level)
 
     def disagreements(self, outputs: Floats, labels: Floats) -> np.ndarray:
         return np.asarray(

@@ -9,7 +9,7 @@ import numpy as np
 from fpin_core.data.schema import Schema
 from fpin_core.learning.objectives.objective import Objective, Suspects
 from fpin_core.ledger.scores import Scores
-from mechanism import appraisal, calibration, metrics
+from mechanism import appraisal, calibration, metrics, worth
 from mechanism.arrays import Floats, Indices
 from mechanism.labels import best_sharpness, losses, softmax
 from mechanism.metrics import Tally
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from fpin_core.learning.noise_rate import NoiseFit
 
+_ENOUGH_TO_WEIGH = 150  # samples. Of fewer, those of a site's own classes say too little
 _STEEPNESS = 8  # the stored labels count for 1% at 0.56 of the chance rate, and for half at 0.92
 
 
@@ -64,8 +65,14 @@ class Classes(Objective):
     def agreement(self, change: Floats, labels: Indices) -> float:
         return appraisal.appraise(change, labels)
 
-    def fidelity(self, outputs: Floats, labels: Indices) -> float:
-        return appraisal.shares_kept(outputs, labels) if self.uneven else 1.0
+    def strength(self, outputs: Floats, labels: Indices) -> float:
+        """A site is judged on the classes that it holds, unless it could be hiding a rare one."""
+        weights = np.ones(len(labels))
+        if not self.uneven:
+            if len(self.names) > 2 and len(labels) >= _ENOUGH_TO_WEIGH:
+                weights = appraisal.own_mix(outputs, labels)
+            outputs = appraisal.with_shares(outputs, labels, weights)
+        return worth.strength(softmax(outputs), np.eye(len(self.names))[labels], weights)
 
     def disagreements(self, outputs: Floats, labels: Indices) -> np.ndarray:
         return np.asarray(self.answers(outputs) != labels)

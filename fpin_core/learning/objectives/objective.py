@@ -88,8 +88,8 @@ class Objective(ABC):
         """How well a change in outputs goes with the labels, from −1 to 1, at any scale."""
 
     @abstractmethod
-    def fidelity(self, outputs: Floats, labels: np.ndarray) -> float:
-        """From 1 down to 0, for the spoiled labels that leave a model's `agreement` as it was."""
+    def strength(self, outputs: Floats, labels: np.ndarray) -> float:
+        """How far the answers move with the labels. Noise lowers it, if not `agreement`."""
 
     # What noise means
 

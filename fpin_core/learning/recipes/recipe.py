@@ -9,7 +9,8 @@ from fpin_core.data.store import Samples
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.weights import Weights
 
-FEWEST_STEPS = 60  # of a first job, whose model decides its client's pay
+FEWEST_STEPS = 80  # of a first job, whose model decides its client's pay
+SETTLING = 4 / 3  # times the usual epochs, which makes up for the falling rate
 
 
 @dataclass
@@ -36,9 +37,11 @@ class Recipe:
 
 
 class FirstJob(Recipe):
-    """Plain training. A small client takes more epochs, or its model would say little."""
+    """Plain training that settles. A small client takes more epochs, to show what it has."""
 
     def train(self) -> None:
         learner, usual = self.learner, self.learner.settings.local_epochs
-        epochs = max(usual, math.ceil(FEWEST_STEPS * usual / learner.steps(len(self.samples))))
-        learner.fit(self.samples, self.samples.labels, 1, self.seed, epochs)
+        times = max(SETTLING, FEWEST_STEPS / learner.steps(len(self.samples)))
+        learner.fit(
+            self.samples, self.samples.labels, 1, self.seed, math.ceil(times * usual), settle=True
+        )

@@ -9,13 +9,11 @@ from fpin_core.base.seeds import generator
 from fpin_core.learning.weights import Weights, last_matrix, squared_distance
 from mechanism import deliveries
 from mechanism.arrays import Floats
-from mechanism.labels import softmax
 from strategies.policies.training_signs import shows_training
 from strategies.values import Assessment, Setup, Update
 
 UNTRAINED = "the model shows no sign of training"
 REPLAYED = "the change is made of earlier models, not of new work"
-DUPLICATE = "the model comes from the same data as another account's"
 HARMFUL = "the change makes the model worse"
 OVERSIZED = "the change is far larger than the others, and makes the model worse"
 BACKWARDS = "the model has learnt the opposite of the true labels"
@@ -33,7 +31,6 @@ MOST_LENGTH = 10  # times the usual. A large site may pass it, so the model must
 MOST_GROWTH = 2  # of the usual length in a round, or one round's winners could raise it at will
 LEAST_GAIN = -4  # standard errors. Late in a run, honest steps scatter around zero
 LEAST_LOSS = 1e-4  # of the round's model. Below it, honest gradients vanish in float32's rounding
-LEAST_SECOND_CLASS = 0.03  # of a model's predictions. Below it, its client holds one class
 # A first model is backwards if turning it round would give over this appraisal, and this share of
 # the best one. Of two classes, a model that has learnt nothing gets one of two orders by chance.
 BACKWARDS_OF_TWO, BACKWARDS_OF_MANY = (0.2, 0.85), (0.1, 0.3)
@@ -106,7 +103,7 @@ class Inspector:
     def first_jobs(
         self, jobs: Sequence[Delivery], before: Floats, arrays: Weights
     ) -> dict[str, Assessment]:
-        """`before` are the untrained model's logits. Of two with the same data, the later fails."""
+        """`before` are the untrained model's logits."""
         found = {each.account: Assessment(UNTRAINED) for each in jobs if not each.trained}
         for each in (each for each in jobs if each.trained):  # a winner may have passed a model on
             new = np.linalg.norm(self._new_part(each, (), arrays))
@@ -115,19 +112,16 @@ class Inspector:
         if not (jobs := [each for each in jobs if each.account not in found]):
             return found
         every = np.array([*_firsts(arrays).values(), *(each.change for each in jobs)])
-        typical, ways = _middle(np.linalg.norm(every, axis=1)), deliveries.directions(every)
+        typical = _middle(np.linalg.norm(every, axis=1))
         correlations = [self.objective.agreement(e.logits - before, self.labels) for e in jobs]
         best = max(*correlations, float(arrays.get(_BEST, 0)))
         arrays[_BEST] = np.array(best)
         least, share = BACKWARDS_OF_TWO if before.shape[1] <= 2 else BACKWARDS_OF_MANY
         backwards = max(least, share * best)
-        for place, (each, correlation) in enumerate(zip(jobs, correlations, strict=True)):
-            shares, refusal = np.sort(softmax(each.logits).mean(axis=0)), None
-            varied = len(shares) == 1 or shares[-2] > LEAST_SECOND_CLASS
+        for each, correlation in zip(jobs, correlations, strict=True):
+            refusal = None
             if np.linalg.norm(each.change) > MOST_LENGTH * typical and self._worse(each, before):
                 refusal = OVERSIZED
-            elif deliveries.has_twin(ways, len(every) - len(jobs) + place, varied):
-                refusal = DUPLICATE
             elif (
                 correlation < 0
                 and self.objective.agreement(before - each.logits, self.labels) > backwards

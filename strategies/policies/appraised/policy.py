@@ -1,55 +1,63 @@
-"""fpin-appraised: pay by what the server sees. docs/appraised.md has the rules and their reasons.
+"""fpin-appraised: pay by worth. docs/appraised.md has the rules and their reasons.
 
 Each client's first model is trained from the untrained start, when there is nothing yet to copy.
-Its appraisal on the server's samples sets the client's score, ceiling and weight for the run.
+Its appraisal on the server's samples sets the client's worth, and so its price, turns and weight.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from fpin_core.learning.weights import Share, Weights
-from fpin_core.ledger.entries import APPRAISAL
-from mechanism import appraisal, mistakes
-from mechanism.arrays import Floats
+from fpin_core.ledger.entries import APPRAISAL, SHARE, Valuation
+from mechanism import appraisal, deliveries, mistakes
 from mechanism.labels import best_sharpness
-from mechanism.quality import QUALITY_POWER, take_turns
 from strategies.aggregators import ClippedMean
-from strategies.policies.appraised.checks import (
-    DUPLICATE,
-    OVERSIZED,
-    REPLAYED,
-    UNTRAINED,
-    Delivery,
-    Inspector,
-)
+from strategies.policies.appraised.checks import OVERSIZED, REPLAYED, UNTRAINED, Delivery, Inspector
+from strategies.policies.appraised.members import Member, keep_outputs, revalue
 from strategies.policies.appraised.models import Models, has_stalled
+from strategies.policies.appraised.prices import BY_QUALITY, Prices
 from strategies.policies.momentum import WithMomentum
 from strategies.values import Assessment, CallForBids, Offer, Outcome, Setup, Update
 
-OPENING_SHARE = 0.5  # of max-bid, for a first job: as far from free as from the most it is worth
-PRICE_STEPS = 4  # rounds in which a declined price rises to max-bid. Fewer would reward holding out
-FIRST_JOBS_SHARE = 0.5  # of the budget, so that appraising everyone leaves money for training
+WORTHLESS = "the model has learnt next to nothing of the server's samples"
+LEAST_QUALITY = 0.01  # for a first job to be paid
+SURE_GAIN = 3  # standard errors, by which a first model must add to the last run's
+FEW_NEW_ROWS = 0.05  # of all. With fewer, a run that comes after another has a patience of 1
 _CONFUSIONS = "confusions"
 _SAY_NOTHING = UNTRAINED, REPLAYED, OVERSIZED
 
 
 class FpinAppraised(WithMomentum):
     pricing = "critical"
-    fixed_seats = True
+    bids_count = False
+    by_worth = True
     validation_samples = 200
     hidden_validation = True
     aggregator = ClippedMean(1.5)
 
     class State(BaseModel):
-        appraisals: dict[str, float] = {}
-        declined: dict[str, int] = {}  # rounds in which an account bid above its first job's price
-        turns: dict[str, float] = {}  # in the average, the older counting less
+        members: dict[str, Member] = {}
         merits: list[float] = []  # of each new model, on the validation samples
         lowest_loss: float | None = None
         sharpness: float = 1.0  # that calibrates the working model
         latecomers: list[str] = []  # appraised in this round, after the model had moved on
+        inherited: bool = False  # the best model is still the trained one that the run began with
+
+        @model_validator(mode="before")
+        @classmethod
+        def _from_correlations(cls, stored: dict[str, Any]) -> dict[str, Any]:
+            """Before version 0.2, a run kept only each first model's correlation."""
+            if not (found := stored.get("appraisals")):
+                return stored
+            best, members = max(1e-9, *found.values()), {}
+            for account, value in found.items():
+                share = max(value / best, -1)
+                known = {"correlation": value, "strength": value * abs(value), "appraisal": share}
+                members[account] = {**known, "quality": max(share, 0) ** 2, "first_rows": -1}
+            return {**stored, "members": members}
 
     state: State
 
@@ -57,78 +65,106 @@ class FpinAppraised(WithMomentum):
         super().__init__(setup)
         self.inspector = Inspector(setup)
         self.models.check_room()
+        self.state.members = {each.account: Member.returning(each) for each in setup.carried}
 
     @property
     def models(self) -> Models:
         return Models(self.arrays, self.inspector)
 
     def offer(self, call: CallForBids) -> Offer:
-        """Whoever held out for a dearer first job is taken at its word, and scores less."""
-        qualities, luck = self._qualities(call.accounts), self.luck(call)
-        dearness = np.array([self._first_price(each) for each in call.accounts]) / self._opening
-        scores = qualities**QUALITY_POWER / dearness / -np.log(luck)
-        prices = self._first_jobs(call, luck)
-        waiting = set(call.accounts) - self.state.appraisals.keys() - prices.keys()
-        ceilings = qualities / max(qualities.max(), 1e-9)
-        for place, account in enumerate(call.accounts):
-            if account in waiting:  # it enters no auction, but its owner is told the price
-                ceilings[place] = self._first_price(account) / self.settings.max_bid
-        return Offer(scores, ceilings, prices, prices, waiting)
+        """Of those who bid within their price, the seats go by turn."""
+        limits, closing = (prices := self._prices(call)).limits()
+        members = {account: prices.members[account] for account in call.accounts}
+        able = {
+            a: limit
+            for a, bid, limit in zip(members, call.bids, limits, strict=True)
+            if bid <= limit
+        }
+        new = {account for account, each in members.items() if not each.first_rows}
+        jobs = {account: prices.first_job_reserves * able[account] for account in new & able.keys()}
+        resting = {account for account, each in members.items() if each.turns > each.due + 0.99}
+        resting = resting if able.keys() - new - resting else set()
+        turns, ceilings = [*map(_turn, members.values())], limits / self.settings.max_bid
+        return Offer(turns, ceilings, jobs, jobs, new - jobs.keys(), resting, closing)
 
     def recipe(self, round: int, account: str) -> str:
-        return "guided-repair" if account in self.state.appraisals else "first-job"
+        return "guided-repair" if self._is_appraised(account) else "first-job"
 
     def notes(self, round: int, account: str) -> Weights:
-        if account not in self.state.appraisals or self._of_amounts:
+        if not self._is_appraised(account) or self._of_amounts:
             return {}
         usual = mistakes.mistaken_for(self.arrays[_CONFUSIONS])
         return {"sharpness": np.array(self.state.sharpness), "mistaken_for": usual}
 
     def working_model(self, committed: Weights) -> Weights:
         """The committed model may have been fitted to the samples that judge."""
+        if not self.models.get("untrained"):
+            self._begin(committed)
         return self.models.get("working") or self.models.get("untrained") or committed
 
     def start_model_for(self, account: str) -> Weights | None:
-        return None if account in self.state.appraisals else self.models.get("untrained")
+        return None if self._is_appraised(account) else self.models.get("untrained")
 
     def assess_round(
         self, round: int, start: Weights, updates: Sequence[Update]
     ) -> Mapping[str, Assessment]:
-        inspector, appraised = self.inspector, self.state.appraisals
-        self.models.keep("untrained", untrained := self.models.get("untrained") or start)
+        inspector, untrained = self.inspector, self.models.get("untrained") or start
         inspector.publish(start, self.arrays)
-        later = [inspector.look_at(each, start) for each in updates if each.account in appraised]
-        first = [inspector.look_at(u, untrained) for u in updates if u.account not in appraised]
-        self.state.latecomers = [each.account for each in first if self.state.merits]
-        return inspector.later_jobs(later, start, self.arrays) | self._appraise(first, untrained)
+        old = [each for each in updates if self._is_appraised(each.account)]
+        new = {each.account: each for each in updates if not self._is_appraised(each.account)}
+        later = inspector.later_jobs([inspector.look_at(u, start) for u in old], start, self.arrays)
+        self._note_efforts({u.account: later[u.account] for u in old if not u.private})
+        self.state.latecomers = [*new] * self._is_late
+        first = [inspector.look_at(each, untrained) for each in new.values()]
+        return later | (self._appraise(first, new, untrained, start) if first else {})
 
     def weigh(self, round: int, start: Weights, updates: Sequence[Update]) -> Sequence[Share]:
-        accounts = [update.account for update in updates]
-        # Later, the auction favours the clean. In the first round only the weights can.
-        worth = self._qualities(accounts) ** (1 if self.state.merits else QUALITY_POWER)
-        worth *= [account not in self.state.latecomers for account in accounts]
-        return list(map(float, worth / take_turns(self.state.turns, accounts)))
+        """The root of worth, over a run. More rows also make a longer change."""
+        members, late = self.state.members, self.state.latecomers
+        return [_share(members[u.account], u) * (u.account not in late) for u in updates]
+
+    def usual_size(self, updates: Sequence[Update]) -> int:
+        rows = [each.rows for each in updates]
+        return int(np.quantile(rows, 0.5, weights=rows, method="inverted_cdf"))
 
     def refine(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
         weights, state = super().refine(start, average, updates), self.state
-        if not self._of_amounts:
-            state.sharpness = best_sharpness(self.inspector.logits(weights), self.inspector.labels)
-        lowest = np.inf if state.lowest_loss is None else state.lowest_loss
-        loss, merit = self.models.advance(weights, lowest)
-        state.lowest_loss, state.merits = min(loss, lowest), [*state.merits, merit]
+        if any(state.members[u.account].owed_a_turn for u in updates) and not state.inherited:
+            state.lowest_loss, state.merits = np.inf, []  # no earlier model has their rows
+        self._take(weights)
         return weights
 
     def published_model(self, weights: Weights) -> Weights:
         return self.models.get("best") or weights
 
     def learn(self, call: CallForBids, outcomes: Sequence[Outcome]) -> None:
-        for account, bid in zip(call.accounts, call.bids.tolist(), strict=True):
-            if account not in self.state.appraisals and bid > self._first_price(account):
-                self.state.declined[account] = self.state.declined.get(account, 0) + 1
+        members = self.state.members
+        for account in call.rows.keys() & members.keys():
+            members[account].rows = call.rows[account]
+            members[account].due += members[account].pace * bool(members[account].first_rows)
+            if members[account].first_rows < 0:  # as a stored run has it
+                members[account].first_rows = call.rows[account]
+        for account, rate in self._prices(call).going_rates().items() if call.accounts else ():
+            if account in members:
+                members[account].going_rate = rate
+        for account in (each.update.account for each in outcomes):
+            members[account].turns += 1
+            members[account].owed_a_turn = account in self.state.latecomers
+
+    def valuations(self, round: int) -> Sequence[Valuation]:
+        return [each.valuation(round, account) for account, each in self.state.members.items()]
 
     def reason_to_stop(self) -> str | None:
-        if not has_stalled(self.state.merits, patience := self.settings.patience):
+        state, patience = self.state, self.settings.patience
+        rows = [(m.rows, m.carried.rows if m.carried else 0) for m in state.members.values()]
+        if sum(max(now - then, 0) for now, then in rows) < FEW_NEW_ROWS * sum(
+            now for now, _ in rows
+        ):
+            patience = min(patience, 1)
+        if state.latecomers or not has_stalled(state.merits, patience):
             return None
+        if self.settings.after and has_stalled(state.merits, len(state.merits) - 1):
+            return "The run gained nothing over the earlier model."
         return f"The model stopped improving, and patience is {patience}."
 
     @property
@@ -136,50 +172,89 @@ class FpinAppraised(WithMomentum):
         return self.setup.learner.schema.amount is not None
 
     @property
-    def _opening(self) -> float:
-        most = self.settings.max_bid
-        return min(self.settings.trial_price or OPENING_SHARE * most, most)
+    def _is_late(self) -> bool:
+        """Whether the model is trained, so that one from the untrained start would set it back."""
+        return self.state.lowest_loss is not None
 
-    def _first_price(self, account: str) -> float:
-        """It rises while it is declined, so that no bid within `max-bid` is locked out."""
-        risen = min(self.state.declined.get(account, 0) / PRICE_STEPS, 1)
-        return round((1 - risen) * self._opening + risen * self.settings.max_bid, 6)
+    def _is_appraised(self, account: str) -> bool:
+        return account in self.state.members and bool(self.state.members[account].first_rows)
 
-    def _first_jobs(self, call: CallForBids, luck: Floats) -> dict[str, float]:
-        """Those who accept, in an order that no bid enters, for at most half of the budget."""
-        prices, appraised = dict[str, float](), self.state.appraisals
-        spent = sum(map(self._first_price, appraised))
-        for place in np.argsort(luck).tolist():
-            price = self._first_price(account := call.accounts[place])
-            too_few = len(appraised) + len(prices) < self.settings.winners
-            affordable = too_few or spent + price <= FIRST_JOBS_SHARE * self.settings.budget
-            if account not in appraised and call.bids[place] <= price and affordable:
-                prices[account] = price
-                spent += price
-        return prices
+    def _prices(self, call: CallForBids) -> Prices:
+        return Prices(call, self.state.members, self.setup, self._is_late)
 
-    def _appraise(self, jobs: Sequence[Delivery], untrained: Weights) -> dict[str, Assessment]:
+    def _begin(self, start: Weights) -> None:
+        """A trained start is the model to beat."""
+        self.models.keep("untrained", untrained := self.setup.learner.untrained(start))
+        if untrained is not start:
+            self.inspector.publish(untrained, self.arrays)
+            self._take(start)
+            self.models.keep("best", start)
+            self.state.inherited = True
+
+    def _take(self, weights: Weights) -> None:
+        state = self.state
+        if not self._of_amounts:
+            state.sharpness = best_sharpness(self.inspector.logits(weights), self.inspector.labels)
+        lowest = np.inf if state.lowest_loss is None else state.lowest_loss
+        loss, merit = self.models.advance(weights, lowest)
+        state.lowest_loss, state.merits = min(loss, lowest), [*state.merits, merit]
+        state.inherited &= loss >= lowest
+
+    def _note_efforts(self, found: Mapping[str, Assessment]) -> None:
+        """A job on a share of the rows has that much less of what is peculiar to them all."""
+        signs = {
+            a: (f.measures["similarity"], 1 - f.measures["novelty"] ** 2) for a, f in found.items()
+        }
+        for account, own in signs.items() if len(signs) > 2 else ():
+            member, usual = self.state.members[account], np.median([*signs.values()], axis=0)
+            member.familiar = tuple(np.add(member.familiar, own).tolist())
+            member.usual = tuple(np.add(member.usual, usual).tolist())
+
+    def _appraise(
+        self,
+        jobs: Sequence[Delivery],
+        updates: Mapping[str, Update],
+        untrained: Weights,
+        start: Weights,
+    ) -> dict[str, Assessment]:
         """A refusal that says nothing of the client's data leaves it another try."""
-        if not jobs:
-            return {}
-        before, labels = self.inspector.logits(untrained), self.inspector.labels
-        found = self.inspector.first_jobs(jobs, before, self.arrays)
-        jobs = [each for each in jobs if found[each.account].refusal not in _SAY_NOTHING]
-        for each in jobs:
-            refusal, measures = found[each.account].refusal, found[each.account].measures
-            value = 0.0 if refusal == DUPLICATE else measures["correlation"]
-            if (kept := self.inspector.objective.fidelity(each.logits, labels)) < 1:
-                value *= kept if value > 0 else 1 - kept
-            self.state.appraisals[each.account] = value
-            found[each.account] = Assessment(refusal, {**measures, APPRAISAL: value})
-        if self._of_amounts:
+        inspector, members, labels = self.inspector, self.state.members, self.inspector.labels
+        found = inspector.first_jobs(jobs, before := inspector.logits(untrained), self.arrays)
+        if not (jobs := [each for each in jobs if found[each.account].refusal not in _SAY_NOTHING]):
             return found
-        for each, quality in zip(jobs, self._qualities([j.account for j in jobs]), strict=True):
-            seen = mistakes.confusion(appraisal.votes_of(each.logits - before), labels)
-            doubt = 0 if found[each.account].refusal else 1.1 - quality
-            self.arrays[_CONFUSIONS] = self.arrays.get(_CONFUSIONS, 0) + doubt * seen
+        left_to_learn = inspector.objective.errors(inspector.logits(start), labels)
+        for each in jobs:
+            member = members.setdefault(each.account, Member())
+            member.rows = member.first_rows = updates[each.account].rows
+            member.correlation = found[each.account].measures["correlation"]
+            member.strength = inspector.objective.strength(each.logits, labels)
+            member.has_shown_gain = deliveries.gain(each.logits - before, left_to_learn) > SURE_GAIN
+            keep_outputs(self.arrays, each.account, each.logits - before)
+        revalue(members, self.arrays, len(self.setup.learner.schema.classes), len(labels))
+        for each in jobs:
+            member, refusal = members[each.account], found[each.account].refusal
+            if refusal or member.quality < LEAST_QUALITY:
+                refusal, member.quality, member.strength = (
+                    refusal or WORTHLESS,
+                    0.0,
+                    min(member.strength, 0),
+                )
+            measures = {**found[each.account].measures, APPRAISAL: member.appraisal}
+            if not self._is_late:
+                measures[SHARE] = max(member.worth / member.rows, 1 / BY_QUALITY)
+            found[each.account] = Assessment(refusal, measures)
+            if not self._of_amounts:
+                seen = mistakes.confusion(appraisal.votes_of(each.logits - before), labels)
+                doubt = 0 if refusal else 1.1 - member.appraisal
+                self.arrays[_CONFUSIONS] = self.arrays.get(_CONFUSIONS, 0) + doubt * seen
         return found
 
-    def _qualities(self, accounts: Sequence[str]) -> Floats:
-        values = np.array([self.state.appraisals.get(account, 0.0) for account in accounts])
-        return np.asarray(values.clip(0) / max([1e-9, *self.state.appraisals.values()]))
+
+def _share(member: Member, update: Update) -> float:
+    return float(member.worth_of(update.rows) ** 0.5 / (member.pace if member.turns else 1))
+
+
+def _turn(member: Member) -> float:
+    """Seats go by the root of worth, so that two halves each get fewer than a whole."""
+    first_in_line = 1e6 if member.owed_a_turn else 1
+    return float(first_in_line * member.worth**0.5 / max(member.turns, 1))

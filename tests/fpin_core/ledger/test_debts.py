@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from collections import Counter
 from contextlib import chdir
@@ -64,7 +65,7 @@ def in_the_ledgers(entries):
 def test_three_runs_partly_settled_agree_with_the_ledgers_to_the_last_cent(fpin, owed):
     assert list(owed()["owner-0"]) == ["account", "name", "earned", "settled", "owed"]
     fpin(*settle("owner-2", owed()["owner-2"]["owed"], "all"))
-    fpin(*settle("owner-1", "1.50", "all"))
+    fpin(*settle("owner-1", "1.50", "all"), "--batch")
     fpin(*settle("owner-1", "0.01", "more", runs=["feb"]))
     earned = in_the_ledgers(lambda books: books.payments())
     settled = in_the_ledgers(lambda books: books.settlements())
@@ -108,9 +109,11 @@ def test_paying_what_is_owed_each_day_loses_nothing_and_never_overpays(amounts, 
 def test_a_reference_is_recorded_once_and_a_mistake_records_nothing(fpin, owed):
     assert "Recorded: 2.00 EUR" in fpin(*settle("owner-2", "2", "SEPA 17"))
     before = owed()
-    assert "Already recorded" in fpin(*settle("owner-2", "2.00", " sepa  17"))
     for command, message in [
-        (settle("owner-2", "3", "SEPA 17"), "a reference of its own"),
+        (settle("owner-2", "2.00", " sepa  17"), "a reference of its own"),
+        ((*settle("owner-2", "3", "SEPA 17"), "--batch"), "a reference of its own"),
+        (settle("owner-1", "1", "SEPA 17"), "add --batch"),
+        (("settle", *RUNS, "--account=owner-2", "--reference=b"), "Give the --amount"),
         (settle("owner-2", "1000", "b"), "less than 1000.00 EUR"),
         (settle("owner-2", "0.001", "b"), "at most 2 decimals"),
         *((settle("owner-2", bad, "b"), "above zero") for bad in ("1,50", "0.0", "-1", "nan", "")),
@@ -132,9 +135,69 @@ def test_a_settlement_cut_short_between_runs_counts_once(fpin, owed, monkeypatch
     assert "Repeat this command" in fpin(*command, status=130)
     assert [len(ledger(name).settlements()) for name in RUNS] == [1, 0, 0]
     assert owed()["owner-2"]["owed"] == 0
-    assert "Already recorded" in fpin(*command)
+    fpin(*command)
+    assert "a reference of its own" in fpin(*command, fails=True)
     assert [len(ledger(name).settlements()) for name in RUNS] == [1, 1, 1]
     assert owed()["owner-2"]["owed"] == 0
+
+
+def reverse(name, reference, runs=RUNS):
+    return "settle", *runs, f"--account={name}", f"--reference={reference}", "--reverse"
+
+
+def test_a_reversal_restores_the_debt_from_its_own_date_and_keeps_both_entries(fpin, owed):
+    before = owed()
+    fpin(*settle("owner-2", whole := before["owner-2"]["owed"], "Typo"), "--date=2025-04-01")
+    for command, message in [
+        (reverse("owner-2", "other"), "no settlement 'other'"),
+        (reverse("owner-1", "typo"), "no settlement 'typo' for owner-1"),
+        (reverse("owner-2", "typo", runs=["jan"]), "covers 3 runs"),
+        ((*reverse("owner-2", "typo"), "--amount=1"), "Reverse all of it"),
+        ((*reverse("owner-2", "typo"), "--date=2025-03-31"), "before that"),
+    ]:
+        assert message in fpin(*command, fails=True)
+    assert f"Reversed: {whole} EUR" in fpin(*reverse("owner-2", "typo"), "--date=2025-05-01")
+    assert owed() == before
+    assert owed("--to=2025-04-30")["owner-2"]["owed"] == 0
+    assert owed("--from=2025-05-01")["owner-2"]["settled"] == -whole
+    assert "was reversed on 2025-05-01" in fpin(*reverse("owner-2", "typo"), fails=True)
+    assert "a reference of its own" in fpin(*settle("owner-2", whole, "typo"), fails=True)
+    fpin(*settle("owner-2", whole, "right"))
+    for name in RUNS:
+        assert (len(ledger(name).settlements()), len(ledger(name).reversals())) == (2, 1)
+        assert owed(runs=[name])["owner-2"]["owed"] == 0
+        assert "Verified" in fpin("ledger", name, "--verify")
+
+
+def test_a_reversal_cut_short_between_runs_counts_in_full(fpin, owed, monkeypatch):
+    before = owed()
+    fpin(*settle("owner-2", before["owner-2"]["owed"], "a"))
+    fail_once(monkeypatch, settling, "write_checkpoint", KeyboardInterrupt, at=4)
+    fpin(*reverse("owner-2", "a"), status=130)
+    assert sum(len(ledger(name).reversals()) for name in RUNS) == 1
+    assert owed() == before
+    fpin(*reverse("owner-2", "a"))
+    assert [len(ledger(name).reversals()) for name in RUNS] == [1, 1, 1]
+
+
+def test_a_statement_has_a_number_a_date_both_parties_and_a_currency(fpin, owed):
+    def heading(*more):
+        owed("--statements=s", *more)
+        text = next(Path("s").glob("owner-2-*")).read_text()
+        table = re.search(r'id="heading">(.*?)</table>', text, re.S)[1]
+        return dict(re.findall(r"<tr><td>(.*?)<td.*?>([^<\n]*)", table))
+
+    first = heading("--payer=Fish & Sons")
+    assert (first["Payer"], first["Payee"], first["Currency"]) == (
+        "Fish &amp; Sons",
+        "owner-2",
+        "EUR",
+    )
+    assert first["Date"] == str(datetime.now(UTC).date())
+    assert ledger("mar").log.checkpoint().key[:16] in heading()["Payer"]
+    assert heading()["Statement number"] == first["Statement number"]
+    fpin(*settle("owner-2", "1", "a"))
+    assert heading()["Statement number"] != first["Statement number"]
 
 
 def test_no_run_is_counted_twice_or_in_another_currency(fpin, owed):

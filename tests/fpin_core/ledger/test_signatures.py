@@ -31,10 +31,13 @@ def original(tmp_path_factory):
         nodes = [*map(Node, range(5)), Node(5, data="nowhere.csv")]
         deploy(nodes, policy="fpin-plus", budget=500, test_data="digits", currency="EUR")
         execute("INSERT INTO measures SELECT round, account, 'length', 1.5 FROM awards LIMIT 3")
+        execute("INSERT INTO valuations SELECT 1, account, rows, 1, 1, 2, 50 FROM admissions")
         unlock()
         sign_anew()
         for name in {ledger().labels()[each.account] for each in ledger().payments(1)}:
-            assert not main(["settle", "run", "--account", name, "--amount=1", "--reference=a"])
+            settle = ["settle", "run", "--account", name, f"--reference={name}"]
+            assert not main([*settle, "--amount=1"])
+            assert not main([*settle, "--reverse"])
         assert {book for book, _ in ledger().rows()} == BOOKS.keys()
     return top / "run"
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from examples.sample_data import digits
-from fpin_core.base.money import UNIT
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.verify import first_difference
 from fpin_core.protocol.records import to_record, to_weights
@@ -49,6 +48,11 @@ def forging(make, since=2):
         return [reply]
 
     return on("train", tamper)
+
+
+def joining(node, after):
+    node.online = False
+    return lambda entry: setattr(node, "online", entry.round >= after)
 
 
 def jitter(array, by):
@@ -103,7 +107,7 @@ def test_honest_work_on_unrelated_features_is_not_taken_for_a_masked_replay(clas
 
 
 def test_a_latecomer_cannot_pass_a_global_model_off_as_its_first():
-    nodes, seen = [Node(0), Node(1), Node(2, cost=7)], []
+    nodes, seen = [Node(0), Node(1), Node(2)], []
     nodes[0].tamper = on("train", lambda message, reply: seen.append(message) or [reply])
 
     def pass_on(message, reply):
@@ -111,33 +115,29 @@ def test_a_latecomer_cannot_pass_a_global_model_off_as_its_first():
         return [reply]
 
     nodes[2].tamper = on("train", pass_on)
-    federate(nodes, rounds=3)
+    federate(nodes, rounds=3, on_round=joining(nodes[2], after=2))
     assert nodes[2].failures() == [checks.REPLAYED]
 
 
-def test_the_same_data_under_a_second_account_is_paid_once():
-    nodes = [Node(number) for number in range(7)]
-    data = np.load(nodes[0].data)
-    np.savez(nodes[6].data, x=data["x"][::-1], y=data["y"][::-1])
-    federate(nodes, rounds=3)
-    failures = sorted((node.failures() for node in (nodes[0], nodes[6])), key=len)
-    assert failures == [[checks.DUPLICATE], [None] * 3]
-
-
-def test_a_dear_node_is_appraised_late_from_the_untrained_model_and_reserves_nothing_meanwhile():
-    nodes, sent = [Node(0), Node(1), Node(2, cost=7)], []
-    nodes[2].tamper = on("train", lambda message, reply: sent.append(model_in(message)) or [reply])
-    federate(nodes, rounds=4, budget=110)
-    first, second = nodes[2].receipts()
-    assert (first.round, first.payment, second.round) == (3, 7.5 * UNIT, 4)
+@pytest.mark.parametrize("cost", [1, 20])
+def test_a_latecomer_is_appraised_from_the_untrained_model_and_its_rows_reach_the_next(cost):
+    nodes, sent = [Node(0), Node(1), Node(2), Node(3, cost=cost)], []
+    nodes[3].tamper = on("train", lambda message, reply: sent.append(model_in(message)) or [reply])
+    federate(nodes, rounds=5, winners=1, on_round=joining(nodes[3], after=3))
+    assert [(each.round, each.failure) for each in nodes[3].receipts()] == [(4, None), (5, None)]
     assert not any(array.any() for array in sent[0].values())
     assert all(array.any() for array in sent[1].values())
-    assert [p.weight for p in ledger().payments(3) if p.account == nodes[2].account] == [0]
+    assert [p.weight for p in ledger().payments() if p.account == nodes[3].account] == [0, 1]
+    assert summary_of(Path("run")).rows_used == 400
 
 
 def test_those_who_decline_a_first_job_take_no_seat_from_the_others():
-    federate([Node(0), Node(1), *(Node(n, cost=10) for n in range(2, 8))], winners=2, budget=30)
+    federate(
+        [Node(0), Node(1), *(Node(n, cost=10) for n in range(2, 8))], winners=2, budget=30, price=20
+    )
     assert [len(ledger().awards(round)) for round in (1, 2)] == [2, 2]
+    assert summary_of(Path("run")).rows_used == 200
+    assert "The model has none of the 600 rows of " in summary_of(Path("run")).notices[0]
 
 
 def test_a_node_that_never_wins_gets_no_trained_model_and_is_told_how_to_check_its_labels(fpin):
@@ -155,7 +155,7 @@ def test_a_node_that_never_wins_gets_no_trained_model_and_is_told_how_to_check_i
 
 def test_the_validation_samples_come_from_the_secret_and_last_through_a_resume():
     def appraisals():
-        return [client.appraisal for client in summary_of(Path("run")).clients]
+        return [each.value for each in ledger().measures() if each.name == "correlation"]
 
     federate([Node(number) for number in range(3)], rounds=1)
     first = appraisals()
@@ -183,7 +183,7 @@ def test_it_stops_when_money_buys_nothing_and_goes_on_with_more_patience(fpin):
     last = ledger().last_round().round
     assert last < 15
     assert f"Stopped after round {last}. The model stopped improving" in printed
-    assert "appraisal" in printed
+    assert "quality" in printed
     assert "What each client&#39;s data is worth" in Path("run/report.html").read_text()
     fpin("resume", "run")
     assert ledger().last_round().round == last
@@ -200,7 +200,9 @@ def test_stalling_is_judged_against_the_best_before_the_last_rounds():
 
 def test_the_best_model_is_kept_when_later_ones_are_worse(monkeypatch):
     nodes, kept = [Node(number) for number in range(2)], []
-    monkeypatch.setattr(checks.Inspector, "later_jobs", lambda *_: {})
+    monkeypatch.setattr(checks, "MOST_LENGTH", np.inf)
+    monkeypatch.setattr(checks, "LEAST_GAIN", -np.inf)
+    monkeypatch.setattr(checks.deliveries, "looks_trained", lambda _: True)
     for node in nodes:
         node.tamper = forging(lambda own, sent: jitter(own[0], 10))
     federate(nodes, rounds=3, on_round=lambda _: kept.append(read_model(ledger().model_file())))

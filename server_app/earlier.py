@@ -1,0 +1,66 @@
+"""The run that a new one comes `after`: its settings, its model and its members' valuations."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from fpin_core.base.errors import FpinError
+from fpin_core.config.settings import READING, USUAL_WINNERS, Settings, canonical
+from fpin_core.data.schema import Schema
+from fpin_core.learning.model_file import read_model
+from fpin_core.learning.weights import Weights
+from fpin_core.ledger.entries import Valuation
+from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.run_folder import SECRET, settings_to_resume
+from fpin_core.ledger.signatures import first_altered, refuse
+
+# The model is built on these. The others of `READING` say where things are, or what to trust.
+_WHERE = "client_column", "bad_files", "trust_columns", "group_column", "time_column", "encoder"
+_FIXED = [name for name in (*READING, "model") if name not in _WHERE]
+
+
+def settings_after(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, over the settings of the run that they name as `after`, if they name one."""
+    if not values.get("after"):
+        return dict(values)
+    with Ledger.of(folder := Path(values["after"])):
+        before = settings_to_resume(folder, {})
+    follows_the_sites = before.winners == min(USUAL_WINNERS, before.clients)
+    reset = {"weights": "", "winners": 0 if follows_the_sites else before.winners}
+    return {**before.model_dump(), **reset, **values}
+
+
+class Earlier(NamedTuple):
+    """`secret` picks the validation samples, which its model may have been fitted to."""
+
+    schema: Schema
+    model: Weights
+    model_sha256: str
+    valuations: list[Valuation]
+    secret: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        with Ledger.snapshot(folder := Path(settings.after)) as ledger:
+            refuse(ledger, first_altered(ledger))
+            if not (last := ledger.last_round()).round:
+                raise FpinError(f"{folder} has no round yet, so no run can come after it.")
+            for name in _FIXED:
+                if (old := getattr(ledger.settings(), name)) != (new := getattr(settings, name)):
+                    raise FpinError(
+                        f"{canonical(name)} is {new!r}, but the model in {folder} was made with "
+                        f"{old!r}. Leave it out, or make a new run without --after."
+                    )
+            schema = Schema.model_validate(ledger.facts()["schema"])
+            secret = (folder / SECRET).read_text() if (folder / SECRET).exists() else ""
+            model = read_model(ledger.model_file())
+            return cls(schema, model, last.model_sha256, _valuations(ledger), secret)
+
+
+def _valuations(ledger: Ledger) -> list[Valuation]:
+    """Before version 0.2, a run recorded only appraisals."""
+    if found := ledger.valuations():
+        return list(found.values())
+    rows, appraisals = ledger.counted_rows(), ledger.appraisals().items()
+    known = [(account, rows[account], each, max(each, 0) ** 2) for account, each in appraisals]
+    return [Valuation(0, *each, 1.0, each[1] * each[3]) for each in known]
