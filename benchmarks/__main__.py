@@ -11,7 +11,7 @@ from fpin_cli.given import assignments
 from fpin_core.base.offline import SWITCHES
 
 NAMES = ("engines", "encoding", "market", "scale", "log", "deployed")
-NAMES += ("labels", "tables", "flips", "privacy", "boosting", "spoiled")
+NAMES += ("labels", "tables", "flips", "privacy", "boosting", "spoiled", "worth")
 
 
 def absolute(text: str) -> Path:
@@ -28,7 +28,7 @@ parser.add_argument("--pictures", type=absolute, help="for encoding: a folder fo
 results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
 parser.add_argument("--results", type=absolute, help=results)
 parser.add_argument("--set", action="append", default=[], help="for flips, privacy and the tables")
-parser.add_argument("--tables", type=absolute, help="for boosting and spoiled: the CSV files")
+parser.add_argument("--tables", type=absolute, help="for boosting, spoiled and worth: CSV files")
 args = parser.parse_args()
 if strangers := set(args.names) - set(NAMES):
     parser.error(f"no benchmark named {strangers.pop()}")

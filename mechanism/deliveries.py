@@ -19,6 +19,7 @@ CROWD = 48  # other accounts' first changes, to tell what is common to all
 NUMBERS_PER_CHANGE = 8  # with fewer for each known change, those explain much of anything by chance
 SIMILARITY_SIGMAS = 3.5  # an honest change falls further about once in 4,000 jobs
 SIMILARITY_FLOOR = -0.1  # where all are much alike, a cosine above this is still no reversal
+ENOUGH_ACCOUNTS = 12
 _NINTH_DECILE = 1.28  # of a normal distribution, in standard deviations
 
 # Harm
@@ -80,15 +81,15 @@ def similarity(one: Floats, other: Floats, crowd: Floats) -> float:
     return float(ours @ theirs)
 
 
-def least_similarity(similarities: Floats) -> float:
+def least_similarity(similarities: Floats, accounts: int) -> float:
     """How far below zero an honest change's similarity to its client's first may fall.
 
-    The spread is read above the median, where those who reverse their changes are not.
+    The spread is read above the median, where those who reverse their changes are not. Few
+    `accounts` say little of what is common to all, so among them an unlike site may fall further.
     """
     middle, high = np.quantile(similarities, [0.5, 0.9])
-    return float(
-        min(middle - SIMILARITY_SIGMAS * (high - middle) / _NINTH_DECILE, SIMILARITY_FLOOR)
-    )
+    floor = SIMILARITY_FLOOR * max(ENOUGH_ACCOUNTS / accounts, 1)
+    return float(min(middle - SIMILARITY_SIGMAS * (high - middle) / _NINTH_DECILE, floor))
 
 
 def gain(change: Floats, errors: Floats) -> float:

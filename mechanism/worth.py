@@ -5,7 +5,7 @@ import numpy as np
 from mechanism.arrays import Floats
 from mechanism.deliveries import directions
 
-HALF_LEARNT, PER_CLASS = 60, 2  # rows from which a clean site learns about half of what it can
+HALF_LEARNT, PER_CLASS = 80, 0.5  # rows from which a clean site learns about half of what it can
 LUCK = 0.93  # of the best. Clean sites of one size differ by that much
 CHANCE = 0.04  # of the best. Labels that are dealt at random reach that much
 PROVEN = 4  # times the rows of a member whose model is surely better

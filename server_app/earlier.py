@@ -9,7 +9,7 @@ from fpin_core.config.settings import READING, USUAL_WINNERS, Settings, canonica
 from fpin_core.data.schema import Schema
 from fpin_core.learning.model_file import read_model
 from fpin_core.learning.weights import Weights
-from fpin_core.ledger.entries import Valuation
+from fpin_core.ledger.entries import AFTER, Valuation
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.run_folder import SECRET, settings_to_resume
 from fpin_core.ledger.signatures import first_altered, refuse
@@ -58,9 +58,16 @@ class Earlier(NamedTuple):
 
 
 def _valuations(ledger: Ledger) -> list[Valuation]:
-    """Before version 0.2, a run recorded only appraisals."""
-    if found := ledger.valuations():
-        return list(found.values())
-    rows, appraisals = ledger.counted_rows(), ledger.appraisals().items()
-    known = [(account, rows[account], each, max(each, 0) ** 2) for account, each in appraisals]
-    return [Valuation(0, *each, 1.0, each[1] * each[3]) for each in known]
+    """One that is worth nothing, and was never sent a trained model, may begin again."""
+    if not (found := ledger.valuations()):  # before version 0.2, a run recorded only appraisals
+        rows = ledger.counted_rows()
+        for account, appraisal in ledger.appraisals().items():
+            quality = max(appraisal, 0) ** 2
+            found[account] = Valuation(
+                0, account, rows[account], appraisal, quality, 1.0, rows[account] * quality
+            )
+    trained = {each.account for each in ledger.awards() if not each.trial}
+    trained |= {
+        Valuation(*each).account for each in ledger.facts().get(AFTER, {}).get("valuations", ())
+    }
+    return [each for each in found.values() if each.quality or each.account in trained]

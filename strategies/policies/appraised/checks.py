@@ -143,7 +143,9 @@ class Inspector:
         first_length = _middle([np.linalg.norm(change) for change in firsts.values()])
         similarities = {each.account: _similarity(each, firsts) for each in jobs}
         lately = arrays.get(_SIMILARITIES, np.zeros(0))
-        least_similarity = deliveries.least_similarity(np.array([*lately, *similarities.values()]))
+        least_similarity = deliveries.least_similarity(
+            np.array([*lately, *similarities.values()]), len(firsts)
+        )
         more_to_learn = self.loss(before) > LEAST_LOSS
         errors = self.objective.errors(before, self.labels)
         for place, each in enumerate(jobs):
@@ -160,7 +162,7 @@ class Inspector:
                 refusal = REPLAYED
             elif length > MOST_LENGTH and size > first_length and self._worse(each, before):
                 refusal = OVERSIZED
-            elif min(gain, 0) / LEAST_GAIN + min(similarity, 0) / least_similarity > 1:
+            elif gain / LEAST_GAIN + min(similarity, 0) / least_similarity > 1:
                 refusal = HARMFUL
             measures = {
                 "novelty": novelty,

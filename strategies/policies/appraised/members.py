@@ -12,7 +12,7 @@ from mechanism import worth
 from mechanism.arrays import Floats
 
 OUTPUTS, MOST_OUTPUTS = "outputs/", 4096  # in `arrays`: what a first model makes of the samples
-MAINSTAY = 1 / 8  # of all worth. The model would swing if such a member sat a round out
+FULL_PACE = 0.7  # the quality from which a member is called in every round
 FALLEN = 0.8  # of a carried appraisal. New samples and new luck move one by less
 WHOLE_EFFORT = 0.75  # of the usual signs. A job on a quarter of the rows has about 0.45
 BENEFIT = 0.1  # added to the sums of those signs, so that small ones prove nothing
@@ -37,7 +37,6 @@ class Member(BaseModel):
     has_shown_gain: bool = False
     owed_a_turn: bool = False  # its first model came too late to be used
     going_rate: float = 0.0  # what the others asked for a row, when it last bid
-    pace: float = 1.0  # the share of rounds in which it is called
     turns: int = 0
     due: float = 0.0  # the turns that its pace has given it so far
     familiar: tuple[float, float] = (0, 0)
@@ -54,6 +53,15 @@ class Member(BaseModel):
     @property
     def worth(self) -> float:
         return self.worth_of(self.rows)
+
+    @property
+    def pace(self) -> float:
+        """The share of rounds in which it is called. Fewer jobs at a higher price keep it in."""
+        return (
+            float(min(self.quality / FULL_PACE, 1) ** 0.5)
+            if self.first_rows and self.quality
+            else 1.0
+        )
 
     @property
     def effort(self) -> float:
@@ -100,9 +108,6 @@ def revalue(members: Mapping[str, Member], arrays: Weights, classes: int, sample
         )
         for member, overlap in zip(known.values(), found.tolist(), strict=True):
             member.overlap = overlap
-    total = sum(each.worth for each in seen)
-    for member in (each for each in seen if each.quality):
-        member.pace = max(member.quality**0.5, min(member.worth / total / MAINSTAY, 1))
 
 
 def _clean_strengths(seen: list[Member], strengths: Floats, rows: Floats, classes: int) -> Floats:

@@ -24,6 +24,7 @@ from strategies.values import Assessment, CallForBids, Offer, Outcome, Setup, Up
 
 WORTHLESS = "the model has learnt next to nothing of the server's samples"
 LEAST_QUALITY = 0.01  # for a first job to be paid
+MAINSTAY = 1 / 6  # of all worth. The model would swing if such a member sat a round out
 SURE_GAIN = 3  # standard errors, by which a first model must add to the last run's
 FEW_NEW_ROWS = 0.05  # of all. With fewer, a run that comes after another has a patience of 1
 _CONFUSIONS = "confusions"
@@ -82,7 +83,8 @@ class FpinAppraised(WithMomentum):
         }
         new = {account for account, each in members.items() if not each.first_rows}
         jobs = {account: prices.first_job_reserves * able[account] for account in new & able.keys()}
-        resting = {account for account, each in members.items() if each.turns > each.due + 0.99}
+        most = MAINSTAY * sum(prices.worths.values())
+        resting = {a for a, m in members.items() if m.turns > m.due + 0.99 and m.worth < most}
         resting = resting if able.keys() - new - resting else set()
         turns, ceilings = [*map(_turn, members.values())], limits / self.settings.max_bid
         return Offer(turns, ceilings, jobs, jobs, new - jobs.keys(), resting, closing)

@@ -55,8 +55,7 @@ class Scene:
             )
         for place in np.flatnonzero(self.appraised) if hasattr(state, "members") else ():
             size, right = self.sizes[place], 1 - rates[place]
-            pace = max(right, 0.5)
-            known = {"quality": right**2, "pace": pace, "turns": self.turns[place], "due": 3}
+            known = {"quality": right**2, "turns": self.turns[place], "due": 3}
             known["going_rate"] = self.turns[place] / 50
             state.members[str(place)] = Member(rows=size, first_rows=size, **known)
         if hasattr(state, "times_selected"):  # or every client of fpin's would be on trial
