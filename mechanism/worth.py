@@ -37,7 +37,7 @@ def expected_strengths(strengths: Floats, rows: Floats, others: Floats, outputs:
     """
     own, other = (each / (each + HALF_LEARNT + PER_CLASS * outputs) for each in (rows, others))
     growth = other[:, None] / own
-    return np.asarray(strengths * np.minimum(growth, growth**0.25))
+    return np.asarray(strengths * np.minimum(growth, growth**0.25).clip(max=1.25))
 
 
 def appraisals(strengths: Floats, clean: Floats) -> Floats:

@@ -99,9 +99,8 @@ def examine(
                 hashlib.sha256(b"".join([*seen, holders.owners])).hexdigest(),
             )
             parts = learner, start, holders.roster, test, validation
-            return overview, Federation(
-                *parts, *about, earlier and _carried(earlier, learner, test)
-            )
+            after = _carried(earlier, learner, test) if earlier else None
+            return overview, Federation(*parts, *about, after)
     return overview, None
 
 

@@ -1,5 +1,6 @@
 """An owner's TOML file, and the key that is its account."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -73,13 +74,16 @@ class OwnerFile:
         return key
 
     def state_rows(self, comment: str) -> bool:
-        """Put the `comment` in the .pub file. Returns whether that has replaced another."""
-        if not self.public_key_file.exists():
-            return False
-        kind, key, *former = self.public_key_file.read_text().split()
-        if changed := former != comment.split():
-            write_whole(self.public_key_file, f"{kind} {key} {comment}\n")
-        return changed and any(word.startswith("rows=") for word in former)
+        """Put the `comment` in the .pub file. Returns whether that has replaced another.
+
+        An owner's own key may have no such file, or one that cannot be written.
+        """
+        with suppress(OSError, ValueError):
+            kind, key, *former = self.public_key_file.read_text().split()
+            if former != comment.split():
+                write_whole(self.public_key_file, f"{kind} {key} {comment}\n")
+                return any(word.startswith("rows=") for word in former)
+        return False
 
     def _make_key(self, file: Path) -> None:
         if self.public_key_file.exists():

@@ -50,24 +50,24 @@ class World:
         self.store = store or open_store(settings.dataset, settings, silos=silos)
         self.schema = schema or agree([self.store.manifest], settings)
         self.train, self.test = self.store.split(self.schema, not settings.test_data, strict=False)
-        if (
-            settings.after
-            and not settings.test_data
-            and (file := Path(settings.after, SIDES)).exists()
-        ):
-            self.train, test = on_former_sides(file, self.train, self.test)
-            self.train = self.train.relabelled(
-                self.store.labels(self.schema.classes)[self.train.rows]
-            )
-            self.test = test.relabelled(
-                self.store.labels(self.schema.classes, true=True)[test.rows]
-            )
+        if settings.after and not settings.test_data:
+            self._keep_sides(Path(settings.after, SIDES))
         self.truth = self.store.labels(self.schema.classes, true=True)[self.train.rows]
         self.noise = NOISES[settings.added_noise]
         self.objective = objective_of(self.schema)
         self._pictures = Pictures(settings, self.schema, self.store)
         if settings.noise == "label" and self.schema.used and not self._pictures.encoded:
             self.noise = replace(self.noise, to_images=())  # a table has no picture to swap
+
+    def _keep_sides(self, file: Path) -> None:
+        """A sample that changes sides takes that side's label, if the data has true ones."""
+        if file.exists():
+            train, test = on_former_sides(file, self.train, self.test)
+            stored, true = (self.store.labels(self.schema.classes, each) for each in (False, True))
+            self.train, self.test = (
+                train.relabelled(stored[train.rows]),
+                test.relabelled(true[test.rows]),
+            )
 
     @cached_property
     def owners(self) -> list[int]:

@@ -80,6 +80,11 @@ def _agreement(compared: Comparison) -> list[str]:
             for each in settlements
             if each.account == account
         ]
+        lines += [
+            f"  They say that {each.reference!r} was reversed on {each.date}."
+            for each in ledger.reversals()
+            if each.account == account
+        ]
     for account, round in sorted(compared.awards.keys() - compared.receipts.keys()):
         lines += [f"Round {round} is still open, with an award for {account}."]
     if not compared.checkpoints:

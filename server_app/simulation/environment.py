@@ -81,7 +81,7 @@ class Simulation(Environment):
 
     def count(self, schema: Schema, overview: Overview, resumed: bool) -> Samples:
         settings, store, classes = self.settings, self.store, len(schema.classes)
-        if resumed and not _as_before(store, schema, settings):
+        if resumed and not (settings.after or _as_before(store, schema, settings)):
             raise FpinError(f"{settings.dataset} has changed since the run began.")
         overview.findings += checks.unknown_classes(store.source, store.manifest, schema, stop=True)
         self.world = world = World(settings, schema, store)

@@ -47,8 +47,7 @@ class Market:
         self.settings, self.ledger, self.policy, self.sender = settings, ledger, policy, sender
         self.suspensions, self.outbox = Suspensions(ledger), Outbox(ledger, sender)
         self.early, self._answering = EarlyBids(settings, sender), set[str]()
-        self.admissions, self._closing = Admissions(ledger), ""
-        self._stated: list[Admission] = []
+        self.admissions, self._closing = Admissions(ledger, sender.roster), ""
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
@@ -80,10 +79,8 @@ class Market:
         causes |= dict.fromkeys(known.keys() - members.keys(), AWAY)
         absences = [Absence(round, *item) for item in sorted(causes.items())]
         labels = {account: each.label for account, each in members.items() if account not in known}
-        admitted, self.admissions.new = sorted(self.admissions.new), []
-        self.ledger.record_awards(
-            auction.terms, auction.bids, auction.awards, labels, absences, admitted
-        )
+        about = labels, absences, self.admissions.take_new()
+        self.ledger.record_awards(auction.terms, auction.bids, auction.awards, *about)
         return auction
 
     def ask_early(self, grid: Grid, others: Mapping[str, Member], round: int) -> None:
@@ -110,9 +107,6 @@ class Market:
                 causes[account], name = str(reason), printable(members[account].label)
                 if str(reason) not in (DECLINED, NO_SAMPLES, EXHAUSTED):
                     log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
-        if self._stated:
-            self.admissions.admit(self.sender.roster, self._stated)
-            self._stated = []
         return sorted(bids), causes
 
     def _replies(
@@ -126,11 +120,10 @@ class Market:
     def _call_for_bids(self, members: Mapping[str, Member], round: int) -> Broadcast:
         broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
         classes = self.policy.setup.learner.schema.classes
+        strangers = self.admissions.strangers_among(members)
         for account, member in members.items():
-            commit = account not in self.admissions.agreed
-            broadcast.ask(
-                account, member, classes=classes, commit=commit, **self.outbox.for_bid(account)
-            )
+            due = self.outbox.for_bid(account)
+            broadcast.ask(account, member, classes=classes, commit=account in strangers, **due)
         return broadcast
 
     def _bid_in(self, given: BidReply | Answer, account: str, round: int) -> Bid:
@@ -143,8 +136,7 @@ class Market:
             raise Unusable(EXHAUSTED)
         if reply.bid is None or not reply.samples:
             raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
-        if account not in self.admissions.agreed:
-            self._stated.append(Admission(account, reply.samples, reply.commitment, reply.private))
+        self.admissions.admit(Admission(account, reply.samples, reply.commitment, reply.private))
         counted = max(reply.bid, to_millionths(self.settings.min_bid))
         return Bid(round, account, counted, reply.samples, 0.0, 0, AUCTION)
 

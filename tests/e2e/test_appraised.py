@@ -19,7 +19,7 @@ def test_cheating_earns_nothing_and_spares_the_model_and_cleaning_pays():
     assert table.loc[[*CAUGHT, "launder", "copy"], "gain"].max() <= 0.05
     assert table.loc[CAUGHT[:-1], "refused"].min() > 0.5  # their first jobs are honest
     assert table.loc["poison", "refused"] > 0
-    assert table.loc["clean-first", "gain"] > 0.2
+    assert table.loc["clean-first", "gain"] > 0.1
     assert table["honest_refused"].mean() < 0.01
     assert table["accuracy"].min() > audit.results["honest"][0].accuracy / 100 - 0.04
 

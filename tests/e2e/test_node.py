@@ -112,6 +112,9 @@ def test_a_bundle_with_one_changed_line_is_not_even_imported_until_it_is_approve
     shell(command)
     assert mark.exists()
     assert [payment.amount for payment in ledger().payments()] == [10**6] * 2
+    [agreed] = ledger().admissions().values()  # the node holds a quarter out, and bids with 75
+    assert f"rows=100 commitment={agreed.commitment}" in (federation.top / "a.pub").read_text()
+    assert agreed.rows == 100
 
 
 def test_a_node_outlives_a_crash_and_finishes_its_job_after_a_kill(federation, fpin):

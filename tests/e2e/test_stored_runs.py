@@ -109,6 +109,11 @@ def test_simulations_open_verify_and_resume_as_they_were_recorded(fpin, releases
         )
         fpin("report", out)
         assert "Verified: 2 rounds" in fpin("ledger", out, "--verify")
+        if out in ("table", "appraised"):
+            later = api.run(after=opened, out=f"after-{out}", rounds=2, alternatives="none").summary
+            assert later.earlier.accuracy == pytest.approx(stored["accuracy"], abs=0.03)
+            for now, then in zip(later.clients, stored["clients"], strict=True):
+                assert (now.appraisal or 0) <= max(then.get("appraisal") or 0, 0) + 1e-9
         opened.resume(rounds=4, workers=2)
         verdict = fpin("ledger", out, "--verify")
         assert "Verified: 4 rounds" in verdict
@@ -161,12 +166,15 @@ def test_a_deployment_and_its_nodes_go_on(fpin, releases, commit):
     assert "won" in fpin("status", nodes[0].folder)
     assert "labels look wrong" in fpin("labels", nodes[0].folder)
     assert "prediction" in fpin("predict", nodes[0].folder, nodes[0].data)
-    fpin("settle", "run", "--account=owner-0", "--amount=1", "--reference=a")
+    for more in ("--amount=1", "--reverse"):
+        fpin("settle", "run", "--account=owner-0", "--reference=a", more)
 
     deploy(nodes, resume=True, **market | {"rounds": 6, "budget": 200})
     assert nodes[0].receipts()[: len(held)] == held != nodes[0].receipts()
     assert "Every receipt is signed" in fpin("earnings", nodes[0].folder)
-    assert "1.00 was sent" in fpin("earnings", nodes[0].folder, "--against", "run")
+    told = fpin("earnings", nodes[0].folder, "--against", "run")
+    assert "1.00 was sent" in told
+    assert "'a' was reversed" in told
     assert "Verified: 6 rounds" in fpin("ledger", "run", "--verify")
     if commit == released.LATEST:
         assert last_standing(nodes[1].folder).jobs > spent.jobs > 0

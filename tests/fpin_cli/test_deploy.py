@@ -10,6 +10,7 @@ from client_app.node.owner_file import OwnerFile
 from client_app.node_config import NodeConfig
 from fpin_core.base.errors import FpinError
 from fpin_core.protocol.invitation import Invitation
+from fpin_core.protocol.member_file import comment_of, read_member_file
 from server_app.link.folder import prepare
 
 from support import points, write
@@ -106,3 +107,12 @@ def test_the_systemd_unit_keeps_odd_names_whole(fpin):
     assert (python, invitation) == (sys.executable, str(INVITATION.absolute()))
     assert own == str(odd).replace("%", "%%").replace("$", "$$")
     assert unit["Restart"] == "always"
+
+
+def test_a_nodes_pub_file_states_its_rows_and_is_renewed_when_they_change():
+    Path("a.toml").write_text('data = "a.npz"\ncost = 1\nstate-dir = "state"')
+    (owner := OwnerFile.read(Path("a.toml"))).private_key()
+    assert read_member_file(Path("a.pub")).admission is None
+    renewed = [owner.state_rows(comment_of(rows, "ab", False)) for rows in (100, 100, 250)]
+    assert renewed == [False, False, True]
+    assert read_member_file(Path("a.pub")).admission[1:] == (250, "ab", False)

@@ -67,6 +67,11 @@ def test_quality_does_not_count_size_again():
     assert worth.qualities(worth.appraisals(strengths, clean), 77).min() > 0.95
 
 
+def test_a_member_that_hides_its_rows_cannot_set_the_bar_far_higher():
+    rows = np.array([1, 5000.0])
+    assert worth.expected_strengths(np.ones(2), rows, rows, 2).max() == 1.25
+
+
 def test_only_a_surely_better_model_of_far_fewer_rows_caps_the_rows():
     correlations, rows = np.array([0.86, 0.75, 0.84]), np.array([1000, 10**6, 10**6])
     assert worth.most_good_rows(correlations, rows, 200).tolist() == [np.inf, 4000, np.inf]

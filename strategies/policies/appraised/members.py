@@ -47,6 +47,13 @@ class Member(BaseModel):
         known = {name: getattr(last, name) for name in ("rows", "appraisal", "quality", "overlap")}
         return cls(**known, carried=last)
 
+    @classmethod
+    def stored(cls, correlation: float, best: float) -> Self:
+        """Its size then is not known, so it is given no allowance for being small."""
+        share, strength = max(correlation / best, -1), correlation * abs(correlation)
+        known = {"correlation": correlation, "strength": strength, "appraisal": share}
+        return cls.model_validate({**known, "quality": max(share, 0) ** 2, "first_rows": 10**9})
+
     def worth_of(self, rows: int) -> float:
         return min(rows * self.quality, self.most_good_rows or np.inf) / self.overlap
 
@@ -57,11 +64,8 @@ class Member(BaseModel):
     @property
     def pace(self) -> float:
         """The share of rounds in which it is called. Fewer jobs at a higher price keep it in."""
-        return (
-            float(min(self.quality / FULL_PACE, 1) ** 0.5)
-            if self.first_rows and self.quality
-            else 1.0
-        )
+        paced = self.first_rows and self.quality
+        return float(min(self.quality / FULL_PACE, 1) ** 0.5) if paced else 1.0
 
     @property
     def effort(self) -> float:
@@ -72,6 +76,10 @@ class Member(BaseModel):
     def priced_worth(self, rows: int) -> float:
         """Before its first job, a newcomer is taken to be clean."""
         return self.worth_of(rows) * self.effort if self.first_rows or self.carried else rows
+
+    @property
+    def new_rows(self) -> int:
+        return max(self.rows - (self.carried.rows if self.carried else 0), 0)
 
     def valuation(self, round: int, account: str) -> Valuation:
         return Valuation(

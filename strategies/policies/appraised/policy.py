@@ -5,6 +5,7 @@ Its appraisal on the server's samples sets the client's worth, and so its price,
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -53,12 +54,9 @@ class FpinAppraised(WithMomentum):
             """Before version 0.2, a run kept only each first model's correlation."""
             if not (found := stored.get("appraisals")):
                 return stored
-            best, members = max(1e-9, *found.values()), {}
-            for account, value in found.items():
-                share = max(value / best, -1)
-                known = {"correlation": value, "strength": value * abs(value), "appraisal": share}
-                members[account] = {**known, "quality": max(share, 0) ** 2, "first_rows": -1}
-            return {**stored, "members": members}
+            best = max(1e-9, *found.values())
+            members = {account: Member.stored(each, best) for account, each in found.items()}
+            return {**stored, "members": {a: each.model_dump() for a, each in members.items()}}
 
     state: State
 
@@ -76,16 +74,13 @@ class FpinAppraised(WithMomentum):
         """Of those who bid within their price, the seats go by turn."""
         limits, closing = (prices := self._prices(call)).limits()
         members = {account: prices.members[account] for account in call.accounts}
-        able = {
-            a: limit
-            for a, bid, limit in zip(members, call.bids, limits, strict=True)
-            if bid <= limit
-        }
+        offered = dict(zip(call.accounts, limits.tolist(), strict=True))
+        able = set(compress(call.accounts, call.bids <= limits))
         new = {account for account, each in members.items() if not each.first_rows}
-        jobs = {account: prices.first_job_reserves * able[account] for account in new & able.keys()}
+        jobs = {account: prices.first_job_reserves * offered[account] for account in new & able}
         most = MAINSTAY * sum(prices.worths.values())
         resting = {a for a, m in members.items() if m.turns > m.due + 0.99 and m.worth < most}
-        resting = resting if able.keys() - new - resting else set()
+        resting = resting if able - new - resting else set()
         turns, ceilings = [*map(_turn, members.values())], limits / self.settings.max_bid
         return Offer(turns, ceilings, jobs, jobs, new - jobs.keys(), resting, closing)
 
@@ -144,11 +139,9 @@ class FpinAppraised(WithMomentum):
         for account in call.rows.keys() & members.keys():
             members[account].rows = call.rows[account]
             members[account].due += members[account].pace * bool(members[account].first_rows)
-            if members[account].first_rows < 0:  # as a stored run has it
-                members[account].first_rows = call.rows[account]
-        for account, rate in self._prices(call).going_rates().items() if call.accounts else ():
-            if account in members:
-                members[account].going_rate = rate
+        rates = self._prices(call).going_rates() if call.accounts else {}
+        for account in rates.keys() & members.keys():
+            members[account].going_rate = rates[account]
         for account in (each.update.account for each in outcomes):
             members[account].turns += 1
             members[account].owed_a_turn = account in self.state.latecomers
@@ -158,10 +151,8 @@ class FpinAppraised(WithMomentum):
 
     def reason_to_stop(self) -> str | None:
         state, patience = self.state, self.settings.patience
-        rows = [(m.rows, m.carried.rows if m.carried else 0) for m in state.members.values()]
-        if sum(max(now - then, 0) for now, then in rows) < FEW_NEW_ROWS * sum(
-            now for now, _ in rows
-        ):
+        here = [each for each in state.members.values() if each.first_rows]
+        if sum(each.new_rows for each in here) < FEW_NEW_ROWS * sum(each.rows for each in here):
             patience = min(patience, 1)
         if state.latecomers or not has_stalled(state.merits, patience):
             return None
@@ -236,11 +227,8 @@ class FpinAppraised(WithMomentum):
         for each in jobs:
             member, refusal = members[each.account], found[each.account].refusal
             if refusal or member.quality < LEAST_QUALITY:
-                refusal, member.quality, member.strength = (
-                    refusal or WORTHLESS,
-                    0.0,
-                    min(member.strength, 0),
-                )
+                refusal = refusal or WORTHLESS
+                member.quality, member.strength = 0.0, min(member.strength, 0)
             measures = {**found[each.account].measures, APPRAISAL: member.appraisal}
             if not self._is_late:
                 measures[SHARE] = max(member.worth / member.rows, 1 / BY_QUALITY)

@@ -234,6 +234,7 @@ def test_no_row_that_an_earlier_run_trained_on_is_tested_on(table):
     before = tested()
     table(2400)
     after = tested(after=str(Path("jan").absolute()))
+    api.run(after="jan", out="feb", rounds=1).resume(rounds=2)
     assert before < after
     assert len(after - before) == pytest.approx(300, abs=40)
 
