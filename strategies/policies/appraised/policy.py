@@ -28,6 +28,7 @@ LEAST_QUALITY = 0.01  # for a first job to be paid
 MAINSTAY = 1 / 6  # of all worth. The model would swing if such a member sat a round out
 SURE_GAIN = 3  # standard errors, by which a first model must add to the last run's
 FEW_NEW_ROWS = 0.05  # of all. With fewer, a run that comes after another has a patience of 1
+LUCK = 1.02  # times its loss, for an earlier model: the same samples picked it from among many
 _CONFUSIONS = "confusions"
 _SAY_NOTHING = UNTRAINED, REPLAYED, OVERSIZED
 
@@ -47,6 +48,7 @@ class FpinAppraised(WithMomentum):
         sharpness: float = 1.0  # that calibrates the working model
         latecomers: list[str] = []  # appraised in this round, after the model had moved on
         inherited: bool = False  # the best model is still the trained one that the run began with
+        contested: bool = False  # new rows have been trained on since
 
         @model_validator(mode="before")
         @classmethod
@@ -128,6 +130,8 @@ class FpinAppraised(WithMomentum):
         weights, state = super().refine(start, average, updates), self.state
         if any(state.members[u.account].owed_a_turn for u in updates) and not state.inherited:
             state.lowest_loss, state.merits = np.inf, []  # no earlier model has their rows
+        elif state.inherited and state.lowest_loss and not state.contested and self._has_new_rows:
+            state.lowest_loss, state.merits, state.contested = LUCK * state.lowest_loss, [], True
         self._take(weights)
         return weights
 
@@ -150,13 +154,12 @@ class FpinAppraised(WithMomentum):
         return [each.valuation(round, account) for account, each in self.state.members.items()]
 
     def reason_to_stop(self) -> str | None:
-        state, patience = self.state, self.settings.patience
-        here = [each for each in state.members.values() if each.first_rows]
-        if sum(each.new_rows for each in here) < FEW_NEW_ROWS * sum(each.rows for each in here):
-            patience = min(patience, 1)
+        state = self.state
+        patience = self.settings.patience if self._has_new_rows else min(self.settings.patience, 1)
         if state.latecomers or not has_stalled(state.merits, patience):
             return None
-        if self.settings.after and has_stalled(state.merits, len(state.merits) - 1):
+        never_rose = not state.contested and has_stalled(state.merits, len(state.merits) - 1)
+        if self.settings.after and (state.inherited or never_rose):
             return "The run gained nothing over the earlier model."
         return f"The model stopped improving, and patience is {patience}."
 
@@ -168,6 +171,11 @@ class FpinAppraised(WithMomentum):
     def _is_late(self) -> bool:
         """Whether the model is trained, so that one from the untrained start would set it back."""
         return self.state.lowest_loss is not None
+
+    @property
+    def _has_new_rows(self) -> bool:
+        here = [each for each in self.state.members.values() if each.first_rows]
+        return sum(each.new_rows for each in here) >= FEW_NEW_ROWS * sum(each.rows for each in here)
 
     def _is_appraised(self, account: str) -> bool:
         return account in self.state.members and bool(self.state.members[account].first_rows)

@@ -15,6 +15,7 @@ from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.verify import first_difference
 from fpin_core.protocol.member_file import read_member_file
 from server_app.report.summary import summary_of
+from strategies.policies.appraised.models import Models
 from strategies.policies.appraised.policy import WORTHLESS
 
 from forgery import execute, sign_anew, unlock
@@ -223,6 +224,22 @@ def test_a_run_that_gains_nothing_stops_at_once_and_a_changed_reading_is_refused
     assert "holds no run" in fpin("run", "--after=nowhere", "--out=x", fails=True)
     shutil.rmtree("jan")
     assert "Verified" in fpin("ledger", "feb", "--verify")
+
+
+def test_new_rows_reach_the_model_even_where_the_samples_cannot_show_their_gain(monkeypatch):
+    nodes = [site(0, 2000), site(1, 2000)]
+    federate(nodes, out="jan")
+    losses, real = [], Models._corrected
+
+    def no_better(models, weights):
+        losses.append(1.01 if losses else 1.0)
+        return real(models, weights)[0], losses[-1]
+
+    monkeypatch.setattr(Models, "_corrected", no_better)
+    after = {"after": str(Path("jan").absolute()), "rounds": 3}
+    assert federate([*nodes, site(2, 1000)], out="feb", **after)[2].weight > 0
+    losses.clear()
+    assert [each.weight for each in federate(nodes, out="same", **after)] == [0, 0]
 
 
 def test_no_row_that_an_earlier_run_trained_on_is_tested_on(table):
