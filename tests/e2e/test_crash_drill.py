@@ -144,7 +144,7 @@ def test_a_kill_leaves_a_settlement_whole_or_absent_and_repeating_it_records_it_
     for _ in drill(0.3, restore, partial(main, settle)):
         hit[parts := sum(len(ledger(out).settlements()) for out in RUNS)] += 1
         assert owed() == ([earned, earned, "0.00"] if parts else [earned, "0.00", earned])
-        assert fpin(*settle).startswith("Already" if parts else "Recorded")
+        assert ("was recorded for" if parts == 3 else "Recorded") in fpin(*settle, fails=parts == 3)
         assert owed() == [earned, earned, "0.00"]
         assert [len(ledger(out).settlements()) for out in RUNS] == [1, 1, 1]
         assert not any(first_difference(ledger(out)) for out in RUNS)

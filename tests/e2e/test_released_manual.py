@@ -50,11 +50,15 @@ def test_its_shell_examples_run(old):
     """test_installed.py runs today's pages, so only one whose commands have changed is run here."""
     pages = [page for page in old.glob("docs/*.md") if "```sh\n" in page.read_text()]
     assert len(pages) == 6
-    for page in pages:
-        today = PROJECT / "docs" / page.name
-        if not today.exists() or commands_in(page) != commands_in(today):
-            with flower_simulation() as env:
-                assert "Traceback" not in shell(commands_in(page), env)
+    with flower_simulation() as env:
+        for page in pages:
+            script, today = commands_in(page), PROJECT / "docs" / page.name
+            # The pages with real nodes cannot run here. The operator's tutorial sets max-bid too.
+            needs_nodes = page.stem in ("deployment", "flower-commands")
+            same = script.replace(" --set max-bid=5", "") if needs_nodes else script
+            if not today.exists() or same != commands_in(today):
+                shutil.copytree("examples", Path(page.stem, "examples"))
+                assert "Traceback" not in shell(f"cd {page.stem}\n{script}", env)
 
 
 def test_its_python_examples_run(old, fpin, monkeypatch):
