@@ -229,6 +229,10 @@ class FpinAppraised(WithMomentum):
             member.rows = member.first_rows = updates[each.account].rows
             member.correlation = found[each.account].measures["correlation"]
             member.strength = inspector.objective.strength(each.logits, labels)
+            if updates[
+                each.account
+            ].private:  # clipping distorts its scale, so take it as calibrated
+                member.strength = member.correlation * abs(member.correlation)
             member.has_shown_gain = deliveries.gain(each.logits - before, left_to_learn) > SURE_GAIN
             keep_outputs(self.arrays, each.account, each.logits - before)
         revalue(members, self.arrays, len(self.setup.learner.schema.classes), len(labels))

@@ -20,7 +20,7 @@ from strategies.policies.appraised.policy import WORTHLESS
 
 from forgery import execute, sign_anew, unlock
 from nodes import Node, deploy
-from support import examined, ledger, same, write
+from support import OWN_DATA, examined, ledger, points, run, same, write
 
 CENTRES = np.random.default_rng(0).normal(size=(10, 64))
 
@@ -104,6 +104,13 @@ def test_neither_a_split_nor_a_copy_with_noise_earns_more():
         np.savez(node.data, x=data["x"][half], y=data["y"][half])
     halves = federate([one, two, *others], out="split")[:2]
     assert 0.9 * honest < sum(each.paid for each in halves) < 1.05 * honest
+
+
+def test_private_sites_beside_a_rare_class_are_paid_although_clipping_makes_them_timid():
+    table = write("t.csv", "x,y,label", points(6000, gap=1, label=lambda row: int(row % 10 == 0)))
+    own = OWN_DATA | {"clients": 6, "rounds": 1, "epsilon": 1}
+    clients = run(policy="fpin-appraised", dataset=table, **own).clients
+    assert min(each.quality for each in clients) > 0.7
 
 
 def test_a_node_can_lower_its_rows_and_never_raise_them():
