@@ -95,7 +95,8 @@ class Settings(TruthSettings, PartitionSettings, TrainingSettings, DataSettings,
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        pairs = [("min_bid", "max_bid"), ("trial_price", "max_bid"), ("cost_min", "cost_max")]
+        pairs = [("min_bid", "max_bid"), ("cost_min", "cost_max")]
+        pairs += [("trial_price", "max_bid")] * (self.policy != "fpin-appraised")
         pairs += [("quorum", "winners")] * bool(self.winners)
         for low, high in pairs:
             if (small := getattr(self, low)) > (large := getattr(self, high)):

@@ -164,7 +164,7 @@ def debts_in(runs: Sequence[Books], currency: Currency) -> list[Debt]:
     names = {account: label for books in runs for account, label in books.labels.items()}
     debts = {account: Debt(account, name, currency) for account, name in names.items()}
     at_hand = {books.identity for books in runs}
-    reversed_on = {each[:2]: each.date for books in runs for each in books.reversals}
+    reversed_on = {(b.identity, *each[:2]): each.date for b in runs for each in b.reversals}
     for books in runs:
         for account, earnings in books.earnings.items():
             debts[account].earnings += earnings
@@ -172,7 +172,7 @@ def debts_in(runs: Sequence[Books], currency: Currency) -> list[Debt]:
             parts = tuple(part for part in json.loads(each.parts).items() if part[0] in at_hand)
             day = date.fromisoformat(each.date)
             debts[each.account].transfers.add(Transfer(day, each.reference, parts))
-            if later := reversed_on.get(each[:2]):
+            for later in filter(None, (reversed_on.get((run, *each[:2])) for run, _ in parts)):
                 back = tuple((run, -amount) for run, amount in parts)
                 debts[each.account].transfers.add(
                     Transfer(date.fromisoformat(later), each.reference, back)

@@ -114,6 +114,8 @@ def reversal(runs: Sequence[Books], debt: Debt, sent: Remittance) -> tuple[Settl
     found = [each for _, each in _with_reference(runs, sent) if each.account == debt.account]
     if not found:
         raise FpinError(f"These runs have no settlement {sent.reference!r} for {debt.name}.")
+    if len({each.parts for each in found}) > 1:
+        raise FpinError(f"Several transfers are named {sent.reference!r}. Give the runs of one.")
     entry, by_identity = found[0], {books.identity: books for books in runs}
     name, covered = repr(entry.reference), json.loads(entry.parts)
     if sent.amount not in (None, entry.whole):

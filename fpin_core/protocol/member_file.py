@@ -1,7 +1,6 @@
 """The .pub file that admits a member. Its comment has the rows that the operator agrees to."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,10 @@ from fpin_core.ledger.entries import Admission
 from fpin_core.protocol.flower_private import public_key_to_bytes
 
 MEMBERS = "members"
+
+
+class UnclearRows(FpinError):
+    """A run stops at it. The member may be admitted already, and would be taken at its word."""
 
 
 class MemberFile(NamedTuple):
@@ -43,7 +46,9 @@ def read_member_file(file: Path) -> MemberFile:
     if not re.search(r"\b(rows|commitment)\b", comment):
         return MemberFile(public, None)
     if not re.fullmatch(r"[1-9]\d{0,8}", said.get("rows", "")):
-        raise FpinError(f"{file} admits nobody: write its rows like rows=2400, with no separators.")
+        raise UnclearRows(
+            f"{file} has no clear count. Write it like rows=2400, with no separators."
+        )
     rows, commitment, private = int(said["rows"]), said.get("commitment", ""), said.get("private")
     return MemberFile(public, Admission(account_of(public), rows, commitment, private == "yes"))
 
@@ -52,6 +57,10 @@ def admissions_in(folder: Path) -> dict[str, Admission]:
     """Of several files for one key, the one with the fewest rows counts."""
     found = []
     for file in visible(folder) if folder.is_dir() else ():
-        with suppress(FpinError):  # the link reports it
+        try:
             found.append(read_member_file(file).admission)
+        except UnclearRows:
+            raise
+        except FpinError:
+            continue  # it is no member's file, as the link reports
     return {each.account: each for each in sorted(filter(None, found), reverse=True)}

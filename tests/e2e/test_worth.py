@@ -13,7 +13,7 @@ from fpin_core.base.money import UNIT
 from fpin_core.base.node_keys import account_of, new_private_key, public_half
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.verify import first_difference
-from fpin_core.protocol.member_file import read_member_file
+from fpin_core.protocol.member_file import admissions_in, read_member_file
 from server_app.report.summary import summary_of
 from strategies.policies.appraised.models import Models
 from strategies.policies.appraised.policy import WORTHLESS
@@ -169,9 +169,9 @@ def test_rows_may_be_typed_loosely(comment):
 
 
 @pytest.mark.parametrize("rows", ["=2,400", "=2 400", "=2.400", "=", "=-1", "=0", ": 2400", "=2k"])
-def test_rows_that_are_ambiguous_admit_nobody(rows):
+def test_rows_that_are_ambiguous_stop_a_run(rows):
     with pytest.raises(FpinError, match="like rows=2400"):
-        read_member_file(member_file(f"rows{rows} commitment=ab"))
+        admissions_in(member_file(f"rows{rows} commitment=ab").parent)
 
 
 def test_next_month_keeps_qualities_and_relabelling_with_the_last_model_earns_nothing():

@@ -236,6 +236,9 @@ def test_two_transfers_that_share_a_reference_keep_their_own_dates(fpin, owed):
     fpin(*settle("owner-2", "0.5", "fees", runs=["jan"]), "--date=2025-01-31")
     assert owed("--to=2025-12-31")["owner-2"]["settled"] == Decimal("0.5")
     assert owed()["owner-2"]["settled"] == Decimal("1.5")
+    assert "Several transfers" in fpin(*reverse("owner-2", "fees"), fails=True)
+    fpin(*reverse("owner-2", "fees", runs=["mar"]))
+    assert owed()["owner-2"]["settled"] == Decimal("0.5")
 
 
 def test_each_owner_gets_a_statement_of_its_own_and_names_stay_text(fpin, owed):
