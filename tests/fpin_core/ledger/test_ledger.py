@@ -113,7 +113,7 @@ def test_a_reader_leaves_version_1_as_it_is_and_a_resume_signs_it_and_says_so(fp
     assert ledger().measures() == []
     assert Path("run/ledger.sqlite").read_bytes() == before
     fpin("resume", "run", "--set", "rounds=5")
-    assert layout()[0] == 2
+    assert layout()[0] == 3
     assert books() == books("whole")
     verdict = fpin("ledger", "run", "--verify")
     assert "entries are signed" in verdict
