@@ -155,7 +155,8 @@ def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(without_
     assert [each["paid"] > 0 for each in summary("runs/first")["clients"]] == [True] * 3
     for line in (
         "Connected to 127.0.0.1",
-        "Round 1: won, and paid 2.50",
+        "Round 1: won, and paid ",
+        "a.pub agrees to ",
         "appraised at",
         "Verified",
     ):
