@@ -1,8 +1,8 @@
 # A whole federation on one machine: docker compose up --build
 # `make federation` runs these same commands as plain processes, with other FPIN_ROOT and FPIN_HOST.
 #
-# The SuperLink's control API has no login, so it listens on loopback only. `fpin link` runs it and
-# the proxy in one container, and the operator's command joins that container's network.
+# The SuperLink listens on loopback, and answers only its own user. `fpin link` runs it and the
+# proxy in one container, and the operator's command joins that container's network.
 
 x-service: &service
   image: fpin-demo

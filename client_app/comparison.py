@@ -1,13 +1,14 @@
-"""An owner's receipts and proofs, held against an operator's books."""
+"""An owner's receipts and proofs, held against an operator's books or its statement."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from client_app.receipts import ReceiptBook
 from fpin_core.base.errors import FpinError
 from fpin_core.base.money import show
-from fpin_core.ledger.entries import Receipt
-from fpin_core.ledger.ledger import KEY, Ledger
+from fpin_core.ledger.entries import Account, Award, Receipt
+from fpin_core.ledger.extract import Extract
 from fpin_core.ledger.signing import Checkpoint
 
 
@@ -17,23 +18,27 @@ class Comparison:
     So a run that the operator has given a new name shows as payments without receipts.
     """
 
-    def __init__(self, book: ReceiptBook, ledger: Ledger) -> None:
-        self.ledger, self.run = ledger, ledger.facts()["run"]
-        kept = book.everything()
-        self.receipts = {(a, got.round): got for run, a, got in kept if run == self.run}
+    def __init__(self, book: ReceiptBook, books: Extract) -> None:
+        self.books, self.run, kept = books, books.run, book.everything()
+        self.receipts = [(account, got) for run, account, got in kept if run == self.run]
         with book.open() as db:
             query = "SELECT * FROM checkpoints WHERE run = ? ORDER BY size"
             self.checkpoints = [Checkpoint(*row) for row in db.execute(query, [self.run])]
             query = "SELECT account, round, entry FROM proofs WHERE run = ? AND book = 'awards'"
-            self.awards = {(a, n): json.loads(e) for a, n, e in db.execute(query, [self.run])}
+            awards = {(a, n): json.loads(e) for a, n, e in db.execute(query, [self.run])}
             query = "SELECT cause FROM conflicts WHERE run = ?"
             self.conflicts = [cause for (cause,) in db.execute(query, [self.run])]
             ever = {account for (account,) in db.execute("SELECT account FROM bids")}
         if not all(each.is_signed for each in self.checkpoints):
             raise FpinError(f"{book.path} is damaged: a checkpoint has lost its signature.")
         ever |= {account for _, account, _ in kept}
-        own = {account for account, _ in (*self.receipts, *self.awards)}
-        self.accounts = sorted(own | (ever & ledger.labels().keys()))
+        own = {account for account, _ in (*self.receipts, *awards)}
+        self.accounts = sorted(own | {each for each in ever if books.own(Account, each)})
+        ended = {(account, got.round) for account, got in self.receipts if got.number}
+        self.open_awards = {key: awards[key] for key in sorted(awards.keys() - ended)}
+
+    def held(self, account: str) -> list[Receipt]:
+        return [got for owner, got in self.receipts if owner == account]
 
     def differences(self) -> Iterator[str]:
         for account in self.accounts:
@@ -43,21 +48,16 @@ class Comparison:
         yield from (f"The node refused this run when it found that {c}." for c in self.conflicts)
 
     def _payments(self, account: str) -> Iterator[str]:
-        theirs = {each.round: each for each in self.ledger.receipts(account)}
-        ours = {round: got for (owner, round), got in self.receipts.items() if owner == account}
+        ours, theirs = _by_round(self.held(account)), _by_round(self.books.receipts(account))
         for round in sorted(ours.keys() | theirs.keys()):
-            held, booked = _words(ours.get(round)), _words(theirs.get(round))
-            if held != booked:
+            if (held := ours.get(round, "nothing")) != (booked := theirs.get(round, "nothing")):
                 yield f"Round {round}, {account}: you hold {held}; the books have {booked}."
 
     def _awards(self) -> Iterator[str]:
         """An award without a receipt is one that was still open when the node last heard."""
-        theirs = {(each.account, each.round): each for each in self.ledger.awards()}
-        for (account, round), ours in sorted(self.awards.items()):
-            booked = theirs.get((account, round))
-            if (account, round) not in self.receipts and (
-                not booked or (booked.bid, booked.reserved) != (ours["bid"], ours["reserved"])
-            ):
+        for (account, round), ours in self.open_awards.items():
+            booked = next((a for a in self.books.own(Award, account) if a.round == round), None)
+            if not booked or (booked.bid, booked.reserved) != (ours["bid"], ours["reserved"]):
                 yield (
                     f"Round {round}, {account}: you hold a signed award of up to "
                     f"{show(ours['reserved'])}; the books have "
@@ -67,16 +67,21 @@ class Comparison:
     def _log(self) -> Iterator[str]:
         if not self.checkpoints:
             return
-        log, key, ours = self.ledger.log, self.ledger.facts().get(KEY), self.checkpoints[0].key
-        if key != ours:
-            yield f"The node was shown the key {ours}; the books have {key or 'no signatures'}."
-        if lost := next((each for each in self.checkpoints if not log.begins_with(each)), None):
-            how = f"have only {len(log)}" if lost.size > len(log) else "begin with other entries"
+        books, ours = self.books, self.checkpoints[0].key
+        if books.key != ours:
+            theirs = books.key or "no signatures"
+            yield f"The node was shown the key {ours}; the books have {theirs}."
+        if lost := next((c for c in self.checkpoints if not books.begins_with(*c[1:3])), None):
+            how = (
+                f"have only {books.size}" if lost.size > books.size else "begin with other entries"
+            )
             yield f"You hold a signed checkpoint of {lost.size} entries; the books {how}."
 
 
-def _words(receipt: Receipt | None) -> str:
-    if receipt is None:
-        return "nothing"
-    paid = f"unpaid ({receipt.failure})" if receipt.failure else f"paid {show(receipt.payment)}"
-    return f"a bid of {show(receipt.bid)}, {paid}"
+def _by_round(receipts: Iterable[Receipt]) -> dict[int, str]:
+    """After a restore, a round may have been worked twice."""
+    found = defaultdict(list)
+    for each in receipts:
+        paid = f"unpaid ({each.failure})" if each.failure else f"paid {show(each.payment)}"
+        found[each.round].append(f"a bid of {show(each.bid)}, {paid}")
+    return {round: ", and ".join(sorted(words)) for round, words in found.items()}

@@ -1,23 +1,28 @@
 """The node's side of every message. Answering a bid loads neither torch nor data."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from logging import WARNING
+from typing import Any
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common import log
 
-from client_app.faults import Fault
+from client_app.faults import Fault, blamed_on
+from client_app.node_config import NodeConfig
 from client_app.own_site import OwnSite
+from client_app.private_site import site_of
+from client_app.proofs import ProofChecker
 from client_app.sites import Site
 from fpin_core.config.settings import Settings
 from fpin_core.data.summaries import disclosed
 from fpin_core.protocol.joining import is_joined, joined, parted, pieces_of
 from fpin_core.protocol.messages import (
     OVERDUE,
+    WRONG_NODE_SETTINGS,
     BidReply,
     Description,
     EvaluateReply,
@@ -30,6 +35,7 @@ from fpin_core.protocol.messages import (
 app = ClientApp()
 
 Answer = Callable[[Request, Site, RecordDict], RecordDict]
+Maker = Callable[[Request, Settings, Mapping[str, Any]], Site]
 
 
 def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
@@ -38,11 +44,11 @@ def _guarded(answer: Answer) -> Callable[[Message, Context], Message]:
     def handle(message: Message, context: Context) -> Message:
         kind: type[Site] = OwnSite
         try:
-            request = request_in(message.content)
-            kind = _site_class(request, context)
+            request, config = request_in(message.content), context.node_config
+            kind, make = _site_maker(request, context)
             if request.due and time.time() > request.due:
                 raise Fault(OVERDUE, f"The server has stopped waiting, in round {request.round}.")
-            site = kind.of(request, settings_in(request.settings), context.node_config)
+            site = make(request, settings_in(request.settings), config)
             answered = _in_kind(partial(answer, request, site), message.content)
             return Message(answered, reply_to=message)
         except Exception as error:
@@ -64,21 +70,26 @@ def settings_in(text: str) -> Settings:
     return Settings.model_validate_json(text)
 
 
-def _site_class(request: Request, context: Context) -> type[Site]:
+def _site_maker(request: Request, context: Context) -> tuple[type[Site], Maker]:
     """The node's one choice. A node that has an owner's data never loads the simulation."""
     if "data" in context.node_config or not request.simulated_client:
-        return OwnSite
+        return OwnSite, _own_site
     from client_app.simulation.site import SimulatedSite
 
-    return SimulatedSite
+    return SimulatedSite, SimulatedSite.of
+
+
+def _own_site(request: Request, settings: Settings, config: Mapping[str, Any]) -> Site:
+    with blamed_on(WRONG_NODE_SETTINGS):
+        return site_of(NodeConfig.parse(config), settings, request.hold_out)
 
 
 @app.query("describe")
 @_guarded
 def describe(request: Request, site: Site, _: RecordDict) -> RecordDict:
     site.check_willing(request)
-    for finding in site.store.findings:
-        log(WARNING, "%s", finding.text)
+    for notice in site.notices():
+        log(WARNING, "%s", notice)
     if site.privacy:
         return pack(Description(token=request.token, round=request.round, manifest=None))
     manifest, alone = disclosed(site.store), site.trains_alone
@@ -112,6 +123,12 @@ def bid_for(request: Request, site: Site) -> BidReply:
 @_guarded
 def settle(request: Request, site: Site, _: RecordDict) -> RecordDict:
     return pack(site.acknowledge(request))
+
+
+@app.query("repair")
+@_guarded
+def repair(request: Request, site: Site, _: RecordDict) -> RecordDict:
+    return pack(ProofChecker(site.book, request).claims())
 
 
 @app.train()

@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from client_app.privacy import FILE_NAME as SPENDING
-from client_app.privacy import Budget, Privacy
+from client_app.privacy import Budget, Privacy, has_been_private
+from client_app.spending import NODES_HOME
 from fpin_core.base.errors import FpinError, unknown
 from fpin_core.base.money import LARGEST_BID, to_millionths
 from fpin_core.base.plugins import load_object
 from fpin_core.config.groups import DELTA, PRIVATE_JOBS, Cost, Delta, Epsilon, PrivateJobs
 from fpin_core.config.settings import canonical
-
-NODES_HOME = Path("~/.fpin")
 
 
 class NodeConfig(BaseModel):
@@ -37,6 +35,8 @@ class NodeConfig(BaseModel):
     epsilon: Epsilon = math.inf
     delta: Delta = DELTA
     private_jobs: PrivateJobs = PRIVATE_JOBS
+    decimal: Literal["", ".", ","] = ""
+    date_order: Literal["", "day first", "month first"] = ""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -45,6 +45,8 @@ class NodeConfig(BaseModel):
         given.pop("name", None)  # Flower's examples set one; an account takes its registered name
         if strangers := sorted(given.keys() - set(keys)):
             raise unknown("node setting", strangers[0], keys)
+        if str(given.get("epsilon", "")).strip().lower() == "none":
+            given["epsilon"] = math.inf
         try:
             config = cls.model_validate(given)
         except ValidationError as error:
@@ -53,6 +55,8 @@ class NodeConfig(BaseModel):
             raise FpinError(f"Node setting {first['loc'][0]}: {problem}.") from None
         if config.epsilon == math.inf and given.keys() & {"delta", "private-jobs"}:
             raise FpinError("delta and private-jobs protect nothing without epsilon.")
+        if config.epsilon == math.inf and (config.decimal or config.date_order):
+            raise FpinError("Without epsilon, the file itself shows its decimal and date-order.")
         if config.epsilon < math.inf and config.train_alone:
             raise FpinError("A node with epsilon scores no model, so it cannot offer train-alone.")
         if bool(config.cost_function) == (
@@ -77,12 +81,16 @@ class NodeConfig(BaseModel):
             return Privacy(self.folder, Budget(self.epsilon, self.delta, self.private_jobs))
         return None
 
+    @property
+    def has_chosen_privacy(self) -> bool:
+        return "epsilon" in self.model_fields_set
+
     def check_still_private(self) -> None:
         """A node that has been private does not stop being so because a line was lost."""
-        if not self.privacy and (spent := self.folder / SPENDING).exists():
+        if not self.has_chosen_privacy and has_been_private(self.folder):
             raise FpinError(
-                "This node has been private, but epsilon is no longer set. Set it, or move "
-                f"{spent} away to work with no bound."
+                "This node has been private, but epsilon is no longer set. Set it again, or set "
+                'epsilon = "none" to work with no bound.'
             )
 
     def bid(self, round: int, samples: int) -> int | None:

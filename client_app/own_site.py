@@ -1,7 +1,6 @@
-"""A real node's site: its owner's data, price, receipts and privacy."""
+"""A real node's site: its owner's data, price and receipts."""
 
 import json
-from collections.abc import Mapping
 from functools import cached_property
 from logging import INFO, WARNING
 from pathlib import Path
@@ -24,6 +23,7 @@ from fpin_core.data.findings import refuse_problems
 from fpin_core.data.schema import Schema
 from fpin_core.data.sources import open_for
 from fpin_core.data.store import Samples, Store
+from fpin_core.data.summaries import samples_to_tell
 from fpin_core.protocol.messages import (
     NO_ENCODER,
     UNREADABLE_DATA,
@@ -35,18 +35,13 @@ from fpin_core.protocol.messages import (
 if TYPE_CHECKING:
     from fpin_core.learning.learner import Learner
 
-LAST_MODEL, LAST_RUN, COMMITMENT = "model.pt", "last-run.json", "commitment.txt"
+LAST_MODEL, LAST_RUN = "model.pt", "last-run.json"
 
 
 class OwnSite(Site):
     def __init__(self, config: NodeConfig, settings: Settings, hold_out: bool) -> None:
         self.config, self.hold_out, self.folder = config, hold_out, config.folder
-        self.privacy = config.privacy
         own = {"device": config.device, "data-dir": ""}
-        if self.privacy:  # in bfloat16, a text's vector depends a little on those beside it
-            own["encoder-precision"] = "float32"
-        if self.privacy and settings.objective == "amounts":  # or one odd label would show
-            own["number-columns"] = f"{settings.number_columns},{settings.label_column}"
         if config.encoder and settings.encoder:
             own["encoder"] = str(config.encoder.expanduser().resolve())
         elif settings.encoder.startswith(A_FOLDER):
@@ -56,12 +51,6 @@ class OwnSite(Site):
         self.settings = settings.changed(own)
         self.book, self.trains_alone = ReceiptBook(self.folder), config.train_alone
 
-    @classmethod
-    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
-        with blamed_on(WRONG_NODE_SETTINGS):
-            (own := NodeConfig.parse(config)).check_still_private()
-            return cls(own, settings, (request.hold_out or own.train_alone) and not own.privacy)
-
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
         with blamed_on(UNREADABLE_DATA):
@@ -70,15 +59,19 @@ class OwnSite(Site):
             return store
 
     def acknowledge(self, request: Request) -> Acknowledgement:
-        before = len(self.book.of(request.run, request.account)) if request.receipts else 0
-        size = (checker := ProofChecker(self.book, request)).take()
-        if size != checker.proofs.checkpoint.size:  # its receipts are unproven
-            request = request.model_copy(update={"receipts": []})
-        answer = super().acknowledge(request)
-        held = answer.receipts_held or 0
-        new = [each for each in request.receipts if before < each.number <= held]
-        keep_results(self.book, request, new)
-        return answer.model_copy(update={"log_size": size})
+        """Receipts are kept with their proofs, or not at all."""
+        run, account, checker = request.run, request.account, ProofChecker(self.book, request)
+        before = len(self.book.of(run, account)) if request.receipts else 0
+        log_now = checker.take()
+        held = self.book.keep(run, account, [])
+        keep_results(self.book, request, [r for r in request.receipts if before < r.number <= held])
+        return Acknowledgement(
+            token=request.token,
+            round=request.round,
+            receipts_held=held,
+            log_size=log_now.size,
+            log_root=log_now.root,
+        )
 
     def check_willing(self, request: Request) -> None:
         ProofChecker(self.book, request).check_willing()
@@ -89,17 +82,14 @@ class OwnSite(Site):
         log(INFO, "Round %d: won. Training.", request.round)
 
     def count(self, request: Request) -> int:
-        return self.store.training_samples(request.classes, self.hold_out)
+        return samples_to_tell(self.store.manifest, request.classes, self.hold_out)
+
+    def size_in_training(self, samples: Samples, schema: Schema) -> int:
+        return samples_to_tell(self.store.manifest, schema.classes, self.hold_out)
 
     def commitment(self) -> str:
-        """A private node gives its first ever after, or a changed row would show."""
-        if self.privacy and (self.folder / COMMITMENT).exists():
-            return (self.folder / COMMITMENT).read_text().strip()
         with blamed_on(UNREADABLE_DATA):
-            found = commitment_to(Path(self.config.source), salt_in(self.folder))
-        if self.privacy:
-            write_whole(self.folder / COMMITMENT, f"{found}\n")
-        return found
+            return commitment_to(Path(self.config.source), salt_in(self.folder))
 
     def bid(self, request: Request) -> int | None:
         with blamed_on(WRONG_NODE_SETTINGS):
@@ -109,14 +99,11 @@ class OwnSite(Site):
             log(INFO, "Round %d: no bid, as cost-function gave none.", request.round)
         return bid
 
-    def note_privacy_spent(self, round: int) -> None:
-        log(INFO, "Round %d: no bid, as the privacy budget is used up.", round)
-
     def stored(self, schema: Schema, round: int) -> Samples:
         for finding in unknown_classes(self.store.source, self.store.manifest, schema, stop=False):
             log(WARNING, "%s", finding.text)
         with blamed_on(UNREADABLE_DATA):
-            return self.store.split(schema, self.hold_out, strict=not self.privacy)[0]
+            return self.store.split(schema, self.hold_out)[0]
 
     def held_out(self, schema: Schema) -> Samples:
         return self.store.split(schema, self.hold_out)[1]

@@ -1,22 +1,29 @@
 """A node's privacy budget. What it has spent is on disk before anything leaves the node."""
 
+import json
 import math
 import secrets
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from logging import WARNING
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+from flwr.common import log
+
 from client_app.faults import Fault
+from client_app.spending import Copy, read_copies, write_copies
 from fpin_core.base.errors import FpinError
+from fpin_core.base.files import DURABLE
 from fpin_core.learning.accounting import Release, count_release, epsilon_of, job_release
 from fpin_core.protocol.messages import PRIVACY_SPENT
 
 FILE_NAME, VERSION = "privacy.sqlite", 1
-COUNT = "count"  # the name of the first release. A job's is a hash
+COUNT = "count"  # the name of the first release. A job's has its run, its round and a hash
+_LOST = b""  # the answer of a release that only a copy has remembered
 
 _TABLES = (
     """CREATE TABLE releases (name TEXT PRIMARY KEY, noise REAL NOT NULL, rate REAL NOT NULL,
@@ -51,7 +58,10 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True)
 class Privacy:
-    """`secret` gives new bytes for the release of a name. Only a simulation replaces it."""
+    """`secret` gives new bytes for the release of a name. Only a simulation replaces it.
+
+    Only a `durable` one keeps copies.
+    """
 
     folder: Path
     budget: Budget
@@ -76,12 +86,42 @@ class Privacy:
     def job(self, name: str, train: Callable[[Release, bytes], bytes]) -> bytes:
         """What `train` gives. Under a `name` that it has had, the same again, for nothing."""
         with self._open() as db:
-            if (answer := _answer(db, name)) is None:
+            while (answer := _answer(db, name)) == _LOST:
+                name += " again"
+            if answer is None:
                 if self._standing(db).used_up:
                     raise Fault(PRIVACY_SPENT, "The privacy budget is used up.")
                 release = job_release(*self.budget)
                 self._record(db, name, release, answer := train(release, self.secret(name)))
         return bytes(answer)
+
+    def charge(self, prefixes: Sequence[str]) -> None:
+        """For jobs that the node is known to have done, unless they are on record."""
+        with self._open() as db:
+            names = [name for (name,) in db.execute("SELECT name FROM releases")]
+            if lost := [p for p in prefixes if not any(n.startswith(p) for n in names)]:
+                self._remember(db, dict.fromkeys(lost, job_release(*self.budget)), "its receipts")
+
+    def _remember(self, db: sqlite3.Connection, lost: Mapping[str, Any], source: object) -> None:
+        rows = [(name, *release, _LOST) for name, release in lost.items()]
+        db.executemany("INSERT INTO releases VALUES (?, ?, ?, ?, ?)", rows)
+        db.execute("DELETE FROM standing")
+        self._standing(db)
+        text = "%s had lost %d releases that %s can show. They count as spent."
+        log(WARNING, text, self.folder / FILE_NAME, len(lost), source)
+
+    def _catch_up(self, db: sqlite3.Connection, copies: Mapping[Path, Copy]) -> None:
+        for file, copy in copies.items():
+            known = self._copy(db).releases
+            if lost := {name: each for name, each in copy.releases.items() if name not in known}:
+                self._remember(db, lost, file)
+            if COUNT in lost:
+                db.execute("UPDATE releases SET answer = ? WHERE name = ?", [copy.size, COUNT])
+
+    def _copy(self, db: sqlite3.Connection) -> Copy:
+        rows = db.execute("SELECT name, noise, rate, steps FROM releases")
+        releases = {row[0]: row[1:] for row in rows}
+        return Copy(budget=(*self.budget,), releases=releases, size=_answer(db, COUNT))
 
     def _record(
         self, db: sqlite3.Connection, name: str, release: Release, answer: int | bytes
@@ -107,16 +147,30 @@ class Privacy:
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / FILE_NAME
         with closing(sqlite3.connect(path, timeout=3600, isolation_level=None)) as db:
-            db.execute(f"PRAGMA synchronous = {'EXTRA' if self.durable else 'OFF'}")
+            db.executescript(DURABLE if self.durable else "PRAGMA synchronous = OFF")
             db.execute("BEGIN IMMEDIATE")
             with db:
                 if not _is_begun(db, path):
                     for statement in (*_TABLES, f"PRAGMA user_version = {VERSION}"):
                         db.execute(statement)
+                self._catch_up(db, copies := read_copies(self.folder) if self.durable else {})
                 yield db
+                now = self._copy(db)
+            if self.durable and [*copies.values()] != [now, now]:
+                write_copies(self.folder, now)
+
+
+def job_prefix(run: str, round: int) -> str:
+    return f"{json.dumps([run, round])} "
+
+
+def has_been_private(folder: Path) -> bool:
+    return (folder / FILE_NAME).exists() or bool(read_copies(folder))
 
 
 def last_standing(folder: Path) -> Standing | None:
+    for copy in read_copies(folder).values():
+        return Privacy(folder, Budget(*copy.budget)).standing()
     if not (path := folder / FILE_NAME).exists():
         return None
     with closing(sqlite3.connect(path, timeout=60)) as db:

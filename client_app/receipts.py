@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.files import DURABLE
 from fpin_core.ledger.entries import Receipt
 from fpin_core.ledger.log import Proof
 from fpin_core.ledger.signing import Checkpoint
 
 FILE_NAME = "receipts.sqlite"
-VERSION = 3
+VERSION = 4
 
 # Version 1 had the first alone, and its receipts stay unsigned until their server sends proof.
-# Version 2 lacked the last two.
+# Version 2 lacked the last four, and version 3 the last two.
 _TABLES = {
     "receipts": """(run TEXT, account TEXT, number INTEGER, round INTEGER NOT NULL,
         bid INTEGER NOT NULL, payment INTEGER NOT NULL, failure TEXT,
@@ -33,11 +34,14 @@ _TABLES = {
     "losses": """(run TEXT, round INTEGER, bid INTEGER NOT NULL, ceiling INTEGER NOT NULL,
         cause TEXT NOT NULL, PRIMARY KEY (run, round))""",
     "appraisals": "(run TEXT PRIMARY KEY, appraisal REAL NOT NULL)",
+    "runs": "(run TEXT PRIMARY KEY, rounds INTEGER NOT NULL)",
+    "recoveries": """(run TEXT, number INTEGER, size INTEGER NOT NULL, entry TEXT NOT NULL,
+        salt TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (run, number))""",
 }
 
 
 class ReceiptBook:
-    """A receipt, once kept, is never replaced: a server cannot take one back."""
+    """A server cannot take a receipt back. One that a restore has lost becomes a recovery."""
 
     def __init__(self, folder: Path, *, durable: bool = True) -> None:
         self.path, self._durable = folder / FILE_NAME, durable
@@ -45,13 +49,7 @@ class ReceiptBook:
     def keep(self, run: str, account: str, receipts: Sequence[Receipt]) -> int:
         """Store `receipts` unless some before them are missing, and return how many are held."""
         with self.open(write=True) as db:
-            query = "SELECT max(number) FROM receipts WHERE run = ? AND account = ?"
-            held: int = db.execute(query, [run, account]).fetchone()[0] or 0
-            for receipt in receipts:
-                if receipt.number == held + 1:
-                    row, held = (run, account, *receipt), receipt.number
-                    db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        return held
+            return keep_receipts(db, run, account, receipts)
 
     def of(self, run: str, account: str) -> list[Receipt]:
         with self.open() as db:
@@ -59,10 +57,13 @@ class ReceiptBook:
             return [Receipt(*row[2:]) for row in db.execute(query, [run, account])]
 
     def everything(self) -> list[tuple[str, str, Receipt]]:
-        """(run, account, receipt), in the order received."""
+        """(run, account, receipt), in the order received, and then the recovered ones."""
         with self.open() as db:
             rows = db.execute("SELECT * FROM receipts ORDER BY rowid")
             kept = [(row[0], row[1], Receipt(*row[2:])) for row in rows]
+            for run, *stored in db.execute("SELECT run, entry, salt, path FROM recoveries"):
+                entry = proof_in(stored).row()
+                kept.append((run, entry.account, entry.receipt))
         if not all(type(number) is int for *_, receipt in kept for number in receipt[:4]):
             raise FpinError(f"{self.path} is damaged: a receipt has no whole number.")
         return kept
@@ -70,7 +71,8 @@ class ReceiptBook:
     def proven(self) -> set[tuple[str, str, int, int, str | None]]:
         """(run, account, round, payment, failure) for each payment whose proof holds."""
         query = """SELECT c.*, entry, salt, path FROM proofs JOIN checkpoints AS c USING (run, size)
-            WHERE book = 'payments'"""
+            WHERE book = 'payments' UNION ALL
+            SELECT c.*, entry, salt, path FROM recoveries JOIN checkpoints AS c USING (run, size)"""
         found: set[Any] = set()
         with self.open() as db:
             for *signed, entry, salt, path in db.execute(query):
@@ -85,7 +87,7 @@ class ReceiptBook:
         """One transaction. Only a writer migrates the file; a reader sees empty new tables."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as db:
-            db.execute(f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'}")
+            db.executescript(DURABLE if self._durable else "PRAGMA synchronous = OFF")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with db:
                 version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -94,6 +96,23 @@ class ReceiptBook:
                 if version < VERSION:
                     _migrate(db, "main" if write else "temp")
                 yield db
+
+
+def keep_receipts(
+    db: sqlite3.Connection, run: str, account: str, receipts: Sequence[Receipt]
+) -> int:
+    query = "SELECT max(number) FROM receipts WHERE run = ? AND account = ?"
+    held: int = db.execute(query, [run, account]).fetchone()[0] or 0
+    for receipt in receipts:
+        if receipt.number == held + 1:
+            row, held = (run, account, *receipt), receipt.number
+            db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    return held
+
+
+def proof_in(columns: Sequence[Any]) -> Proof:
+    entry, salt, path = columns
+    return Proof(entry, salt, json.loads(path))
 
 
 def _migrate(db: sqlite3.Connection, where: str) -> None:

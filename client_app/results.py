@@ -40,8 +40,9 @@ def _short(millionths: int) -> str:
 def keep_results(book: ReceiptBook, request: Request, new: list[Receipt]) -> None:
     """`new` are the receipts that have just been kept. Losses and appraisals are unsigned."""
     lines = [(receipt.round, won(receipt)) for receipt in new]
-    if request.losses or request.appraisal is not None:
+    if request.rounds_run is not None:
         with book.open(write=True) as db:
+            db.execute("REPLACE INTO runs VALUES (?, ?)", [request.run, request.rounds_run])
             for loss in request.losses:
                 row = request.run, loss.round, loss.bid, loss.limit, loss.cause
                 if db.execute("INSERT OR IGNORE INTO losses VALUES (?, ?, ?, ?, ?)", row).rowcount:

@@ -1,10 +1,10 @@
 """Where a node's data, price and receipts come from: its owner, or a simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from logging import ERROR
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from flwr.app import Error
@@ -61,11 +61,6 @@ class Site(ABC):
     privacy: Privacy | None = None
 
     @classmethod
-    @abstractmethod
-    def of(cls, request: Request, settings: Settings, config: Mapping[str, Any]) -> Self:
-        """`settings` are the run's, and `config` is the node's."""
-
-    @classmethod
     def error_for(cls, error: Exception, doing: str) -> Error:
         """An exception's text may hold a private path or a cell, so it stays in the node's log."""
         log(ERROR, "%s failed: %s", doing, error, exc_info=not isinstance(error, EXPECTED))
@@ -88,8 +83,16 @@ class Site(ABC):
     def size(self, request: Request) -> int:
         """The number that the server is told."""
         if self.privacy:
-            return self.privacy.size(lambda: self.count(request.model_copy(update={"classes": ()})))
+            return self.privacy.size(lambda: self.count(request))
         return self.count(request)
+
+    def size_in_training(self, samples: Samples, schema: Schema) -> int:
+        """It must be that of the bid."""
+        return len(samples)
+
+    def notices(self) -> list[str]:
+        """For the node's own log. It raises if the data cannot be read."""
+        return [finding.text for finding in self.store.findings]
 
     def commitment(self) -> str:
         """To the file that holds its data. A simulated client has none of its own."""

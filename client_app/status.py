@@ -1,6 +1,6 @@
 """A node's state folder, as `fpin status` tells it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Result(NamedTuple):
 
 
 class Run(NamedTuple):
-    """`earned` is in millionths. `results` has every round that the node bid in, in order."""
+    """`earned` is in millionths. `results` has each round that has run with it, in order."""
 
     name: str
     earned: int
@@ -57,19 +57,27 @@ def _runs(book: ReceiptBook) -> list[Run]:
         results.setdefault(run, {})[round] = Result(round, has_won, text)
 
     with book.open() as db:
-        for run, round, bid in db.execute("SELECT run, round, bid FROM bids ORDER BY rowid"):
-            results[run] = results.pop(run, {})
-            text = "no bid" if bid is None else f"a bid of {show(bid)}, with no word of it yet"
-            note(run, round, False, text)
+        told = dict(db.execute("SELECT run, rounds FROM runs").fetchall())
+        bids = db.execute("SELECT run, round, bid FROM bids ORDER BY rowid").fetchall()
         for run, round in db.execute("SELECT run, round FROM proofs WHERE book = 'awards'"):
             note(run, round, True, "won, and not paid yet")
         for run, round, bid, limit, cause in db.execute("SELECT * FROM losses"):
             note(run, round, False, lost(Loss(round=round, bid=bid, limit=limit, cause=cause)))
         appraisals = dict(db.execute("SELECT * FROM appraisals").fetchall())
+    recovered = defaultdict(list)
     for run, _, receipt in receipts:
-        note(run, receipt.round, True, won(receipt))
         earned[run] += receipt.payment
+        if receipt.number:
+            note(run, receipt.round, True, won(receipt))
+        else:
+            text = f"{won(receipt)}, before the operator's books were restored"
+            recovered[run].append(Result(receipt.round, True, text))
+    for run, round, bid in bids:  # the last may be for a round that never ran
+        results[run] = own = results.pop(run, {})
+        if round <= told.get(run, max(own, default=0)) and round not in own:
+            text = "no bid" if bid is None else f"a bid of {show(bid)}, with no word of it"
+            note(run, round, False, text)
     return [
-        Run(run, earned[run], appraisals.get(run), sorted(own.values()))
+        Run(run, earned[run], appraisals.get(run), sorted([*own.values(), *recovered[run]]))
         for run, own in results.items()
     ]

@@ -1,7 +1,6 @@
 """A node's answers that need the model. Only this part of the ClientApp imports torch."""
 
 import hashlib
-import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from safetensors.numpy import load, save
 
 from client_app.faults import Fault
 from client_app.memory import Memory
+from client_app.privacy import job_prefix
 from client_app.sites import Site
 from fpin_core.base.seeds import derive
 from fpin_core.learning.accounting import Release
@@ -53,12 +53,13 @@ def train(request: Request, site: Site, content: RecordDict) -> Trained:
             site.behaviour.work(recipe)
             loss = learner.objective.losses(learner.logits(samples), samples.labels)
     memory.keep(round, recipe.memory)
+    scale = (size := site.size_in_training(samples, learner.schema)) / max(len(samples), 1)
     reply = TrainReply.model_construct(
         token=request.token,
         round=round,
-        samples=len(samples),
-        loss_sum=float(loss.sum()),
-        importance=math.sqrt(len(samples) * np.square(loss).sum()),
+        samples=size,
+        loss_sum=scale * float(loss.sum()),
+        importance=scale * math.sqrt(len(samples) * np.square(loss).sum()),
     )
     return (
         site.behaviour.tell_training(reply),
@@ -87,11 +88,11 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
         memory.keep(round, recipe.memory)
         return save({name: np.array(each, order="C") for name, each in learner.weights().items()})
 
-    job = hashlib.sha256(json.dumps([request.run, round]).encode())
+    job = hashlib.sha256()
     for name, array in sorted(content.array_records["model"].items()):
         job.update(name.encode() + array.data)
     try:
-        weights = load(site.privacy.job(job.hexdigest(), trained))
+        weights = load(site.privacy.job(job_prefix(request.run, round) + job.hexdigest(), trained))
     except NotTrainablePrivately as error:
         raise Fault(NO_PRIVATE_TRAINING, str(error)) from None
     chance = size * objective_of(request.data_schema).chance_loss

@@ -36,9 +36,9 @@ def prepare(root: Path, link_options: list[str]) -> None:
             write_files(node, node_files("node"))
         if (data := link / f"{name}.npz").exists():
             shutil.move(data, node / "data.npz")
-        own = {"data": "data.npz", "key": "node.key", "state-dir": "state", **PRICES[name]}
+        own = {"data": "data.npz", "key": "node.key", "state-dir": "state", "epsilon": "none"}
         if not (file := node / f"owner-{name}.toml").exists():
-            file.write_text(tomli_w.dumps(own))
+            file.write_text(tomli_w.dumps(own | PRICES[name]))
         shutil.copy(node / "node.pub", link / MEMBERS / f"owner-{name}.pub")
         shutil.copy(link / INVITATION, node)
     (link / "prepared").touch()

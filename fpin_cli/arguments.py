@@ -95,7 +95,9 @@ COMMANDS: dict[str, list[Any]] = {
     "ledger:ledger": [
         "List a run's payments, or verify them.",
         *(_RUN, _FORMAT, _switch("--verify", "check every signature, price and file")),
+        _switch("--first-release", "with --verify: accept a ledger that has no signatures"),
         _one("--account", "NAME", "one account's statement, failed awards included"),
+        _one("--out", "FILE.json", "write that statement with proofs, for its owner", Path),
         _one("--data", "PATH", "check that this is the data which the account committed to", Path),
         _one("--salt", "HEX", "for --data: what the owner's commitment-salt.txt holds"),
     ],
@@ -151,6 +153,13 @@ COMMANDS: dict[str, list[Any]] = {
         _one("--address", "HOST", "the name or IP address that nodes will use; needed once"),
         _one("--port", "N", "where nodes connect (9443)", int),
         _one("--link-port", "N", "the private port (8000)", int),
+        _switch("--systemd", "print a systemd unit that runs this link, and stop"),
+    ],
+    "operator:backup": [
+        "Copy a link and its runs into one file, even while they are going.",
+        _one("home", "LINK", "the link's folder", Path),
+        _one("runs", "RUN", "run folders that the link does not know", Path, nargs="*"),
+        _out("the new archive", "FILE.tar.gz"),
     ],
     "operator:keys": [
         "Make TLS certificates and node keys for Flower's own commands.",
@@ -166,7 +175,11 @@ COMMANDS: dict[str, list[Any]] = {
         _one("file", "NODE.toml", "your data, price and privacy. The operator sees its name", Path),
         _switch("--systemd", "print a systemd unit that runs this node, and stop"),
     ],
-    "owner:status": ["Say whether a node is connected, and how its rounds went.", _NODE, _FORMAT],
+    "status:status": [
+        "Say how a link or a node stands. For a link, status 1 means that something is down.",
+        _one("folder", "LINK|NODE", "a link's folder, or a node's TOML file", Path, nargs="?"),
+        _FORMAT,
+    ],
     "owner:approve": [
         "Show or approve the code and downloads that a node has refused.",
         *(_NODE, _repeated("--hash", "SHA256", "approve this; without it, show what waits")),
@@ -174,7 +187,7 @@ COMMANDS: dict[str, list[Any]] = {
     "earnings:earnings": [
         "Show a node's receipts, or check the operator's books by them.",
         *(_NODE, _FORMAT),
-        _one("--against", "RUN", "hold them against these books; status 1 if they differ", Path),
+        _one("--against", "BOOKS", "a run folder or a statement; status 1 if they differ", Path),
     ],
     "labels:labels": [
         "List the labels on a node that are most likely wrong.",

@@ -19,6 +19,8 @@ from fpin_core.config.settings_file import LAUNCH_KEYS, ORDER, ORDERS, read_toml
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.run_folder import REPORT, settings_to_resume
 from fpin_core.ledger.scores import in_a_word
+from fpin_core.protocol.invitation import is_link_folder
+from server_app.link.folder import note_run
 from server_app.report.summary import NO_BETTER, summary_of
 from server_app.run import federation_run
 
@@ -55,6 +57,8 @@ def _serve(grid: Grid, context: Context) -> None:
     settings = settings_to_resume(out, values) if resume else Settings.parse(values)
     log(INFO, "Run folder: %s", out)
     with federation_run(grid, settings, out, resume=resume, on_round=_log_round) as strategy:
+        if is_link_folder(flower_home()):
+            note_run(flower_home(), out)
         strategy.summary()
         log(INFO, "%s", device_in_use(settings.device))
         for line in strategy.federation.data.lines():

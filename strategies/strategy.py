@@ -138,7 +138,7 @@ class PaidFederation(Strategy):
 
     def settle(self, grid: Grid) -> None:
         """Give every connected node the receipts that it still lacks."""
-        members, round = self.federation.roster.connected(grid), self.ledger.last_round().round
+        members, round = self.federation.roster.reachable(grid), self.ledger.last_round().round
         self.server.market.outbox.settle(grid, members, round, self.settings.bid_deadline)
 
     def summary(self) -> None:

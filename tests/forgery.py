@@ -2,6 +2,8 @@
 
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 
 from fpin_core.ledger.endings import write_checkpoint
@@ -9,7 +11,7 @@ from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.log import key_of
 
 NEW_IN_2 = ("log", "checkpoints", "times", "absences", "endings", "settlements", "measures")
-NEW_IN_3 = ("admissions", "valuations", "reversals")
+NEW_IN_3 = ("admissions", "valuations", "reversals", "states", "recoveries")
 
 
 def execute(*statements, out="run"):
@@ -25,11 +27,20 @@ def unlock(out="run"):
 def sign_anew(out="run"):
     """As an operator would: the rows as they now are, in their old order, with the same key."""
     with Ledger.of(Path(out)) as ledger:
+        state, sizes = (
+            sha256(ledger.policy_state() or b""),
+            [c.size for c in ledger.log.checkpoints()],
+        )
+        last = "round = (SELECT max(round) FROM states)"
+        unlock(out)
+        execute(f"UPDATE states SET sha256 = '{state.hexdigest()}' WHERE {last}", out=out)
         order = {(book, key): place for place, book, key, *_ in ledger.log.leaves()}
         rows = sorted(ledger.rows(), key=lambda row: order.get((row[0], key_of(*row)), len(order)))
         execute(*(f"DELETE FROM {name}" for name in NEW_IN_2[:3]), out=out)
         with ledger.transaction():
-            ledger.log.append(rows, ledger.signer)
+            for start, end in pairwise([0, *sizes[:-1], None]):
+                if rows[start:end]:
+                    ledger.log.append(rows[start:end], ledger.signer)
         write_checkpoint(ledger)
 
 
@@ -42,7 +53,7 @@ def cut_back(to_round, out="run"):
     execute(
         *(
             f"DELETE FROM {name} WHERE round > {to_round}"
-            for name in (*books, "valuations", "endings")
+            for name in (*books, "valuations", "endings", "states")
         ),
         *(f"DELETE FROM {name} WHERE size > {size}" for name in ("checkpoints", "times")),
         f"DELETE FROM log WHERE place >= {size}",

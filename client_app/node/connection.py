@@ -7,12 +7,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from threading import Event, Thread
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.files import write_whole
 from fpin_core.protocol import flower_private as flower
 from fpin_core.protocol.flower_private import fleet_pb2
 from fpin_core.protocol.invitation import Invitation
@@ -38,7 +40,7 @@ def check_link(invitation: Invitation) -> None:
             raise
         raise FpinError(
             f"{invitation.address} does not prove that it is the link that invited you: {error}. "
-            "Check this machine's date, or ask the operator for a new invitation."
+            "Check this machine's date, and that no proxy opens TLS. Or ask for a new invitation."
         ) from None
     theirs = parsedate_to_datetime(answer.headers["date"]).timestamp() + 0.5  # whole seconds
     ahead, behind = before - theirs, theirs - time.time()
@@ -48,6 +50,13 @@ def check_link(invitation: Invitation) -> None:
             f"This machine's clock is {gap} the link's, which would refuse the node. "
             "Set the clock, or tell the operator if yours is right."
         )
+
+
+def by_way_of(invitation: Invitation) -> str:
+    """Words for a message, if the environment names a proxy for the link. They have no password."""
+    proxy = getproxies().get("https") or getproxies().get("all")
+    used = proxy and not proxy_bypass(invitation.host)
+    return f" through the proxy {proxy.rpartition('@')[2]}" if proxy and used else ""
 
 
 class Connection:
@@ -180,5 +189,6 @@ def _join(
             if (connection := Connection(client, int(last_id.read_text()))).beat():
                 return connection
         raise NotAdmitted from None
-    last_id.write_text(f"{node_id}\n")
+    with suppress(OSError):
+        write_whole(last_id, f"{node_id}\n")
     return Connection(client, node_id)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from client_app.node.owner_file import OwnerFile
-from client_app.node_config import NODES_HOME, NodeConfig
+from client_app.node_config import NodeConfig
+from client_app.spending import NODES_HOME
 from fpin_core.base.errors import FpinError
 
 

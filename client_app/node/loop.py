@@ -17,16 +17,17 @@ from client_app.node.connection import (
     Delivery,
     NotAdmitted,
     add_reply,
+    by_way_of,
     check_link,
     connected,
     heading_of,
     reply_in,
 )
 from client_app.node.dispatcher import Dispatcher
+from client_app.node.keys import LinkKey
 from client_app.node.owner_file import OwnerFile
 from client_app.node.preflight import preflight
 from client_app.node.presence import announce, only_node_in
-from client_app.proofs import trust_key
 from fpin_core.base.errors import FpinError, printable
 from fpin_core.protocol.invitation import Invitation
 from fpin_core.protocol.messages import NODE_FAILED
@@ -50,7 +51,6 @@ def run_node(owner: OwnerFile, invitation: Invitation) -> NoReturn:
                 "The data has changed. For new rows to count, send %s again.",
                 owner.public_key_file,
             )
-        trust_key(owner.config.folder, invitation.operator_key)
         with closing(Dispatcher(owner, invitation)) as dispatcher:
             while True:
                 announce(owner.config.folder, False, f"Not connected. {node.session(dispatcher)}")
@@ -62,8 +62,8 @@ class _Node:
 
     def __init__(self, owner: OwnerFile, invitation: Invitation) -> None:
         self._owner, self._invitation, self._folder = owner, invitation, owner.config.folder
-        self._key, self._has_joined = owner.private_key(), False
-        self._file = self._folder / IN_HAND
+        self._key, self._has_joined = LinkKey(owner, invitation), False
+        self._file, self._is_bound = self._folder / IN_HAND, False
         self._in_hand: Delivery | None = None
         with suppress(OSError, DecodeError):
             kept = Delivery.FromString(self._file.read_bytes())
@@ -75,7 +75,10 @@ class _Node:
         address = self._invitation.address
         try:
             check_link(self._invitation)
-            with connected(self._invitation, self._key, self._folder) as connection:
+            if not self._is_bound:
+                self._key.bind()
+                self._is_bound = True
+            with connected(self._invitation, self._key.private, self._folder) as connection:
                 self._has_joined = True
                 announce(self._folder, True, f"Connected to {address}.")
                 self._serve(connection, dispatcher)
@@ -86,7 +89,8 @@ class _Node:
         except httpx.HTTPStatusError as error:
             return f"The link at {address} answers with status {error.response.status_code}."
         except httpx.HTTPError as error:
-            return f"{address} cannot be reached: {error or type(error).__name__}."
+            cause = str(error).rstrip(".") or type(error).__name__
+            return f"{address} cannot be reached{by_way_of(self._invitation)}: {cause}."
         except FpinError as error:
             if not self._has_joined:
                 raise

@@ -1,22 +1,21 @@
-"""An owner's TOML file, and the key that is its account."""
+"""An owner's TOML file, and the .pub file beside it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import load_ssh_private_key
-
 from client_app.node_config import NodeConfig
+from client_app.receipts import FILE_NAME as RECEIPTS
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
-from fpin_core.base.node_keys import new_private_key, public_half
 from fpin_core.config.settings import canonical
 from fpin_core.config.settings_file import read_toml
 
-KEY = "node.key"
+_CHOICES = """
+  epsilon = 3       bounds what can be learnt of any one row. Models get noise, and earn less.
+  epsilon = "none"  sets no bound. The operator gets summaries and models, which can reveal rows.\
+"""
 _PATHS = ("data", "encoder", "state-dir", "key")
 
 
@@ -56,22 +55,12 @@ class OwnerFile:
     def public_key_file(self) -> Path:
         return (self.own_key or self.path).with_suffix(".pub")
 
-    def private_key(self) -> ec.EllipticCurvePrivateKey:
-        """The first call makes it."""
-        file = self.own_key or self.config.folder / KEY
-        if not (self.own_key or file.exists()):
-            self._make_key(file)
-        try:
-            key = load_ssh_private_key(file.read_bytes(), None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            key = None
-        if not isinstance(key, ec.EllipticCurvePrivateKey):
-            raise FpinError(
-                f"{file} is not an ECDSA key in OpenSSH's format, without a passphrase."
-            )
-        if not (self.own_key or self.public_key_file.exists()):
-            write_whole(self.public_key_file, public_half(file.read_bytes()))
-        return key
+    def check_privacy_is_chosen(self) -> None:
+        """A node that has bid before goes on as it was."""
+        if not (self.config.has_chosen_privacy or (self.config.folder / RECEIPTS).exists()):
+            error = FpinError(f"{self.path} must say what may leak. Add one of these lines:")
+            error.add_note(_CHOICES)
+            raise error
 
     def state_rows(self, comment: str) -> bool:
         """Put the `comment` in the .pub file. Returns whether that has replaced another.
@@ -84,14 +73,3 @@ class OwnerFile:
                 write_whole(self.public_key_file, f"{kind} {key} {comment}\n")
                 return any(word.startswith("rows=") for word in former)
         return False
-
-    def _make_key(self, file: Path) -> None:
-        if self.public_key_file.exists():
-            raise FpinError(
-                f"{self.public_key_file} belongs to a key that is not in {file.parent}. If the "
-                "data has moved, set state-dir to the node's old folder, which has its receipts "
-                "and its privacy budget too. For a key that you made yourself, set key. To begin "
-                "a new account, delete the .pub file."
-            )
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_whole(file, new_private_key(), mode=0o600)

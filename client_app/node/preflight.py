@@ -5,17 +5,20 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-from client_app.faults import Fault
+from client_app.faults import Fault, blamed_on
 from client_app.node.gate import Gate
 from client_app.node.owner_file import OwnerFile
 from client_app.node_config import NodeConfig
 from client_app.own_site import OwnSite
+from client_app.private_site import PrivateSite, site_of
 from fpin_core.base.errors import FpinError
 from fpin_core.base.machine import device_in_use
 from fpin_core.base.money import show
 from fpin_core.config.settings import Settings
+from fpin_core.data.summaries import samples_to_tell
 from fpin_core.protocol.invitation import Invitation
 from fpin_core.protocol.member_file import comment_of
+from fpin_core.protocol.messages import UNREADABLE_DATA
 
 
 class Checked(NamedTuple):
@@ -48,17 +51,14 @@ def preflight(owner: OwnerFile, invitation: Invitation) -> Checked:
 
 def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> Checked:
     try:
-        store = (site := OwnSite(config, settings, hold_out=False)).store
+        site = site_of(config, settings, hold_out=False)
+        samples, lines = _of_a_private(site) if isinstance(site, PrivateSite) else _of_an_open(site)
     except Fault as fault:
         if is_the_runs:
             raise FpinError(str(fault)) from None
         return Checked(
             [f"Notice: the invitation has no data settings, and with the usual ones: {fault}"]
         )
-    samples, classes = store.training_samples((), hold_out=False), len(store.manifest.classes)
-    lines = [f"Notice: {finding.text}" for finding in store.findings]
-    labels = f" in {classes} classes" if classes else ", whose labels are amounts"
-    lines += [f"{config.source} has {samples:,} samples{labels}."]
     if not config.cost_function:
         lines += [f"With all of them, the bid is {show(config.bid(1, samples) or 0)}."]
     else:
@@ -69,3 +69,27 @@ def _check(config: NodeConfig, settings: Settings, is_the_runs: bool) -> Checked
         samples = config.privacy.size(lambda: samples)
         lines += [str(config.privacy.standing())]
     return Checked(lines, comment_of(samples, site.commitment(), bool(config.privacy)))
+
+
+def _of_an_open(site: OwnSite) -> tuple[int, list[str]]:
+    manifest = site.store.manifest
+    samples, classes = samples_to_tell(manifest, (), hold_out=False), len(manifest.classes)
+    labels = f" in {classes} classes" if classes else ", whose labels are amounts"
+    notices = [f"Notice: {each}" for each in site.notices()]
+    return samples, [*notices, f"{site.config.source} has {samples:,} samples{labels}."]
+
+
+def _of_a_private(site: PrivateSite) -> tuple[int, list[str]]:
+    """Its owner settles a spelling that is in doubt, before the operator can see anything."""
+    from fpin_core.data.by_row.source import count_rows, open_rows
+    from fpin_core.data.by_row.table import RowTable
+
+    with blamed_on(UNREADABLE_DATA):
+        rows = open_rows(site.config.source, site.settings, site.spelling)
+    for doubt in rows.doubts() if isinstance(rows, RowTable) else ():
+        raise FpinError(
+            f"A private node cannot let some rows decide how others are read. {doubt} in the "
+            "node's file."
+        )
+    notices = [f"Notice: {each.text}" for each in rows.findings]
+    return count_rows(rows), [*notices, f"{site.config.source} has {count_rows(rows):,} samples."]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from logging import INFO
 from pathlib import Path
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from flwr.common import log
 
 from fpin_core.base.errors import FpinError, printable
-from fpin_core.base.files import write_whole
+from fpin_core.base.files import is_held, write_whole
 
 FILE_NAME, _LOCK = "connection.json", "node.lock"
 
@@ -39,18 +39,16 @@ def announce(folder: Path, connected: bool, text: str) -> None:
     """In the log and on the disk, unless it is no news."""
     if _last(folder).text != (text := printable(text)):
         log(INFO, "%s", text)
-        _keep(folder, connected, text)
+        with suppress(OSError):  # a full disk must not end the node
+            _keep(folder, connected, text)
 
 
 def presence(folder: Path) -> Presence | None:
     """None if `fpin node` has never run there. Only the lock shows that one has stopped."""
     if not (folder / FILE_NAME).exists():
         return None
-    try:
-        with FileLock(folder / _LOCK, timeout=0):
-            return Presence(False, "The node is not running.", "")
-    except Timeout:
-        return _last(folder)
+    stopped = Presence(False, "The node is not running.", "")
+    return _last(folder) if is_held(folder / _LOCK) else stopped
 
 
 def _keep(folder: Path, connected: bool, text: str) -> None:

@@ -2,11 +2,12 @@
 
 import gc
 import logging
+import os
+import pickle
 import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import Connection
 
 
 def log_with_times() -> None:
@@ -18,17 +19,22 @@ def log_with_times() -> None:
     logging.getLogger("flwr").handlers = [handler]
 
 
-def serve(pipe: Connection) -> None:
+def serve(places: list[str]) -> None:
+    """Messages come and go by the standard streams, so any other use of those is turned away."""
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the node ends this process
     gc.set_threshold(50_000)
     log_with_times()
-    sys.path[:] = pipe.recv()
+    sys.path[:] = places
     app = import_module("client_app").app
     import_module("client_app.work")  # torch, before any deadline runs
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, BrokenPipeError), requests, replies:
         while True:
-            pipe.send(app(*pipe.recv()))
+            pickle.dump(app(*pickle.load(requests)), replies)
+            replies.flush()
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    serve(sys.argv[1:])

@@ -17,7 +17,7 @@ from fpin_core.base.money import UNIT
 from fpin_core.data.schema import Schema
 from fpin_core.data.unlabelled import array_columns
 from fpin_core.learning.learner import Learner
-from fpin_core.ledger.entries import Award, Measure, Payment, Round
+from fpin_core.ledger.entries import Award, Measure, Payment, Recovery, Round
 from fpin_core.ledger.ledger import Ledger
 from server_app.report.alternatives import Alternatives
 from server_app.report.diagnostics import Threshold
@@ -57,6 +57,9 @@ def payments(ledger: Ledger) -> pd.DataFrame:
     keys = ["round", "account"]
     awards = pd.DataFrame(ledger.awards(), columns=Award._fields)[[*keys, "bid", "trial"]]
     frame = awards.merge(pd.DataFrame(ledger.payments(), columns=Payment._fields), on=keys)
+    if lost := ledger.recoveries():
+        more = pd.DataFrame(lost, columns=Recovery._fields)[[*keys, "bid", "amount", "failure"]]
+        frame = pd.concat([frame, more.assign(trial=False)], ignore_index=True)
     frame = frame.rename(columns={"amount": "payment"})
     frame[["bid", "payment"]] /= UNIT
     frame = frame.astype({"trial": bool, "weight": float, "noise_score": float, "utility": float})

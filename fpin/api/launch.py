@@ -53,7 +53,8 @@ def launch(
 
         try:
             if link:
-                from fpin.engines.link import Link, run_on_link
+                from fpin.engines.flower import Link
+                from fpin.engines.link import run_on_link
 
                 run_on_link(
                     settings, out, Link.of(link), resume=resume, on_round=advance, on_data=begin

@@ -47,6 +47,10 @@ def run(
     if after and settings.get("label_column", settings.get("label-column")) is None:
         settings["label_column"] = open_run(settings["after"]).settings.label_column  # for a frame
     values = settings_after(settled(settings, folder))
+    if link:
+        from fpin.engines.flower import Link
+
+        values = Link.of(link).with_its_settings(values)
     launch(Settings.parse(values), folder, link, on_data, resume=False)
     return _judged(Run(folder), on_data)
 

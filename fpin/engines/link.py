@@ -1,87 +1,46 @@
-"""`--link`: submit a run through Flower, wait for it, and end as it ended."""
+"""`--link`: submit a run through Flower, see it through, and end as it ended."""
 
-import json
-import os
+import math
 import secrets
 import shlex
-import subprocess
+import shutil
+import sqlite3
 import sys
-import sysconfig
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import NamedTuple
 
 import httpx
 import tomli_w
 
 from fpin.engines.bundle import write_bundle
-from fpin_core.base.errors import FpinError, listed
-from fpin_core.base.files import flower_home
+from fpin.engines.flower import Link
+from fpin_core.base.errors import FpinError, listed, printable
+from fpin_core.base.files import LITTLE_ROOM, flower_home
 from fpin_core.base.machine import choose_device, cores
-from fpin_core.base.offline import offline_environment
 from fpin_core.config.settings import Settings
-from fpin_core.config.settings_file import ORDER, ORDERS, read_toml
+from fpin_core.config.settings_file import ORDER, ORDERS
 from fpin_core.data.overview import DataSummary
 from fpin_core.ledger.entries import Round
 from fpin_core.ledger.ledger import FILE_NAME, Ledger
+from fpin_core.ledger.run_folder import SETTINGS, is_running, settings_to_resume
 from fpin_core.protocol import flower_private as flower
-from fpin_core.protocol.invitation import FILE_NAME as INVITATION
-from fpin_core.protocol.invitation import LINK_NAME
+from fpin_core.protocol.member_file import MEMBERS, members_in
+from server_app.link.control import nodes_of
 from server_app.report.summary import data_of
 
 POLL_SECONDS = 2
 LINK_PATIENCE = 120  # seconds that the SuperLink may stay out of reach
+SERVER_PATIENCE = 15  # seconds for which Flower may call a run running that has left its folder
+MOST_TRIES = 3  # of one round
 
 
-@dataclass(frozen=True)
-class Link:
-    """A SuperLink by its `name` in the Flower configuration in `home`, and as it was `given`."""
-
-    given: str
-    name: str
-    home: Path
-
-    @classmethod
-    def of(cls, given: str) -> Self:
-        if given != "local" and ((folder := Path(given).expanduser()) / INVITATION).is_file():
-            return cls(given, LINK_NAME, folder.resolve())
-        return cls(given, given, flower_home())
-
-    @property
-    def takes_orders(self) -> bool:
-        """Whether `fpin link` runs it from this very folder."""
-        return self.name == LINK_NAME and (self.home / INVITATION).is_file()
-
-    def control(self) -> flower.ControlHttpClient:
-        """For questions that are asked often: each `flwr` command takes seconds to start."""
-        entry = read_toml(self.home / "config.toml")["superlink"][self.name]
-        address, insecure = entry.get("address", ":local:"), entry.get("insecure", False)
-        if address.startswith(":local"):
-            address, insecure = f"127.0.0.1:{flower.LOCAL_SUPERLINK_HTTP_API_PORT}", True
-        file = "" if insecure else entry.get("root-certificates")
-        authority = Path(file).expanduser().read_bytes() if file else None
-        return flower.ControlHttpClient.from_server_address(address, insecure, authority, [])
-
-    def ask(self, *arguments: str, options: Sequence[str] = ()) -> dict[str, Any]:
-        """One `flwr` command's answer. It exits with 0 on some failures, so the JSON decides."""
-        scripts, environment = sysconfig.get_path("scripts"), offline_environment()
-        environment["PATH"] = os.pathsep.join([scripts, environment.get("PATH", "")])
-        environment["FLWR_HOME"] = str(self.home)
-        command = ["flwr", *arguments, self.name, *options, "--format", "json"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        try:
-            answer: dict[str, Any] = json.loads(done.stdout)
-        except ValueError:
-            answer = {"error-message": done.stdout + done.stderr}
-        if not answer.get("success"):
-            said = " ".join(str(answer.get("error-message")).split())
-            hint = f" Is fpin link {self.home} running?" * self.takes_orders
-            raise FpinError(f"Flower says: {said}{hint}")
-        return answer
+class Ending(NamedTuple):
+    status: str
+    details: str
 
 
 def run_on_link(
@@ -93,44 +52,61 @@ def run_on_link(
     on_round: Callable[[Round], None],
     on_data: Callable[[DataSummary], None],
 ) -> None:
-    run_id = submit(settings, out, link, resume=resume)
-    where = f"FLWR_HOME={shlex.quote(str(link.home))} " * (link.home != flower_home())
-    print(f"Flower run {run_id}. Its log: {where}flwr log {run_id} {link.name}", file=sys.stderr)
-    if link.name != "local":
-        name_offline_nodes(link)
-    told = False
+    """On an `fpin link`, a run that a kill or a full disk breaks off is resumed."""
+    reached, tries = -1, 0
 
     def look() -> None:
-        nonlocal told
-        with suppress(FpinError), Ledger.of(out) as ledger:  # there is none at first
-            if not told:
+        nonlocal reached, tries
+        with suppress(FpinError, sqlite3.Error), Ledger.of(out) as ledger:  # there is none at first
+            if reached < 0:
                 on_data(data_of(ledger))
-                told = True
-            on_round(ledger.last_round())
+            on_round(last := ledger.last_round())
+            reached, tries = last.round, tries * (last.round == reached)
 
-    try:
-        status, details = _wait(run_id, link, look)
-    except KeyboardInterrupt:
-        with suppress(FpinError):
-            link.ask("stop", run_id)
-        raise
-    if status != "finished:completed":
-        _, ours, cause = details.rpartition("fpin: ")
-        if ours:
-            raise FpinError(cause)
-        again = shlex.join(["fpin", "resume", str(out), "--link", link.given])
-        raise FpinError(f"The run ended as {status} ({details}). Go on with: {again}")
+    with link.opened() as link:
+        while (end := _try(settings, out, link, resume, look)).status != "finished:completed":
+            was_full = link.takes_orders and _wait_for_room(out, link)
+            _, ours, cause = end.details.rpartition("fpin: ")
+            if ours and not was_full:
+                raise FpinError(cause)
+            tries += not was_full
+            if end.status != "finished:failed" or not link.takes_orders or tries == MOST_TRIES:
+                again = shlex.join(["fpin", "resume", str(out), "--link", link.given])
+                raise FpinError(
+                    f"The run ended as {end.status} ({end.details}). Go on with: {again}"
+                )
+            _notice(f"The run broke off ({end.details}), and goes on from its last round.")
+            if not resume and (out / SETTINGS).exists():
+                settings, resume = settings_to_resume(out, {}), True
     if not (out / FILE_NAME).exists():
         raise FpinError(f"The run finished, but {out} is on the SuperLink's machine, not this one.")
 
 
+def _try(
+    settings: Settings, out: Path, link: Link, resume: bool, look: Callable[[], None]
+) -> Ending:
+    run_id = submit(settings, out, link, resume=resume)
+    where = f"FLWR_HOME={shlex.quote(str(link.home))} " * (link.home != flower_home())
+    log = link.log or f"{where}flwr log {run_id} {link.name}"
+    print(f"Flower run {run_id}. Its log: {log}", file=sys.stderr)
+    if not link.log:
+        name_offline_nodes(link)
+    try:
+        return _wait(run_id, link, out, look)
+    except KeyboardInterrupt:
+        _stop(run_id, link)
+        raise
+
+
 def name_offline_nodes(link: Link) -> None:
-    """Flower shows a ServerApp only the nodes that are connected, and this list has no names."""
+    """Flower shows a ServerApp only the nodes that are connected."""
     with suppress(httpx.HTTPError), link.control() as control:
-        nodes = control.ListNodes(flower.control_pb2.ListNodesRequest()).nodes_info
-        if away := [str(n.node_id) for n in nodes if n.status in ("registered", "offline")]:
-            notice = f"These admitted nodes are not connected, by Flower's id: {listed(away)}."
-            print(f"Notice: {notice}", file=sys.stderr)
+        nodes = nodes_of(control)
+        names = {key: f"Flower's node {node.node_id}" for key, node in nodes.items()}
+        names = members_in(link.home / MEMBERS) if link.takes_orders else names
+        offline = {key for key, node in nodes.items() if node.status in ("registered", "offline")}
+        if away := [name for key, name in names.items() if key in offline]:
+            _notice(f"These members are not connected: {listed(away)}.")
 
 
 def submit(settings: Settings, out: Path, link: Link, *, resume: bool) -> str:
@@ -157,19 +133,49 @@ def _share_of_a_gpu(settings: Settings, link: Link) -> float:
     return 1 / (settings.workers or 1)
 
 
-def _wait(run_id: str, link: Link, look: Callable[[], None]) -> tuple[str, str]:
-    """The status in which the run ends, and its details."""
-    question, heard = flower.control_pb2.ListRunsRequest(run_id=int(run_id)), time.monotonic()
+def _wait(run_id: str, link: Link, out: Path, look: Callable[[], None]) -> Ending:
+    """Flower takes a minute to miss a killed ServerApp. Its run folder's lock tells at once."""
+    question = flower.control_pb2.ListRunsRequest(run_id=int(run_id))
+    heard, held = time.monotonic(), math.inf
     with link.control() as control:
         while True:
             time.sleep(POLL_SECONDS)
+            held = time.monotonic() if link.takes_orders and is_running(out) else held
             try:
                 run = control.ListRuns(question).run_dict[int(run_id)].status
             except httpx.HTTPError as error:
+                if link.takes_orders and _wait_for_room(out, link):
+                    heard = time.monotonic()
                 if time.monotonic() - heard > LINK_PATIENCE:
-                    return "unknown", f"the link has not answered for {LINK_PATIENCE} s: {error}"
+                    return Ending("unknown", f"the link has not answered for long: {error}")
                 continue
             heard = time.monotonic()
             look()
             if run.status == "finished":
-                return f"finished:{run.sub_status}", run.details or "no cause is given"
+                return Ending(f"finished:{run.sub_status}", run.details or "no cause is given")
+            if heard - held > SERVER_PATIENCE:
+                _wait_for_room(out, link)
+                _stop(run_id, link)
+                return Ending("finished:failed", "its ServerApp has ended")
+
+
+def _stop(run_id: str, link: Link) -> None:
+    with suppress(httpx.HTTPError), link.control() as control:
+        control.StopRun(flower.control_pb2.StopRunRequest(run_id=int(run_id)))
+
+
+def _wait_for_room(out: Path, link: Link) -> bool:
+    """Returns whether a disk was full."""
+    waited = False
+    for place in filter(Path.exists, (out, link.home)):
+        if shutil.disk_usage(place).free < LITTLE_ROOM:
+            _notice(f"The disk that holds {place} is full. The run waits until there is room.")
+            waited = True
+        while shutil.disk_usage(place).free < LITTLE_ROOM:
+            time.sleep(POLL_SECONDS)
+    return waited
+
+
+def _notice(text: str) -> None:
+    with suppress(OSError):  # this may be written to the disk that is full
+        print(f"Notice: {printable(text)}", file=sys.stderr)

@@ -1,7 +1,8 @@
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from client_app.comparison import Comparison
@@ -11,6 +12,8 @@ from client_app.receipts import FILE_NAME, ReceiptBook
 from fpin_cli.output import print_rows, warn
 from fpin_core.base.errors import FpinError, printable
 from fpin_core.base.money import exact, show
+from fpin_core.ledger.entries import Account, Reversal, Settlement
+from fpin_core.ledger.extract import Extract, Statement
 from fpin_core.ledger.ledger import Ledger
 from fpin_core.ledger.verify import first_in_books
 
@@ -51,13 +54,12 @@ def _print_receipts(books: Sequence[ReceiptBook], format: str) -> None:
         print(printable(f"Run {run} owes {account} {show(total)}. {proof}"))
 
 
-def _compare(books: Sequence[ReceiptBook], folder: Path, format: str) -> int:
-    with Ledger.snapshot(folder) as ledger:
-        altered, compared = first_in_books(ledger), [Comparison(book, ledger) for book in books]
+def _compare(books: Sequence[ReceiptBook], theirs: Path, format: str) -> int:
+    with _extract(theirs) as (extract, faults):
+        compared = [Comparison(book, extract) for book in books]
         if not (compared := [each for each in compared if each.accounts or each.checkpoints]):
-            raise FpinError(f"No receipt here is from the run in {folder}.")
-        found = [text for each in compared for text in each.differences()]
-        found += [f"The books are wrong at {altered}."] if altered else []
+            raise FpinError(f"No receipt here is from the run in {theirs}.")
+        found = [*(text for each in compared for text in each.differences()), *faults]
         if format != "table":
             print_rows(["difference"], [[text] for text in found], format)
         lines = found or [line for each in compared for line in _agreement(each)]
@@ -66,26 +68,38 @@ def _compare(books: Sequence[ReceiptBook], folder: Path, format: str) -> int:
     return int(bool(found))
 
 
+@contextmanager
+def _extract(theirs: Path) -> Iterator[tuple[Extract, list[str]]]:
+    """With what is wrong in it, whatever the receipts say."""
+    if not theirs.is_file():
+        with Ledger.snapshot(theirs) as ledger:
+            altered = first_in_books(ledger)
+            yield Extract.of_ledger(ledger), [f"The books are wrong at {altered}."] * bool(altered)
+        return
+    statement = Statement.read(theirs)
+    try:
+        extract, faults = Extract.of_statement(statement), statement.faults()
+    except (LookupError, TypeError):
+        raise FpinError(f"{theirs} is damaged: an entry cannot be read.") from None
+    yield extract, [f"The statement is wrong: {fault}." for fault in faults]
+
+
 def _agreement(compared: Comparison) -> list[str]:
-    ledger, lines = compared.ledger, []
-    labels, settlements = ledger.labels(), ledger.settlements()
+    books, lines = compared.books, []
     for account in compared.accounts:
-        own = [got for (owner, _), got in compared.receipts.items() if owner == account]
-        name = " as ".join(dict.fromkeys([account, labels.get(account, account)]))
-        total = show(sum(got.payment for got in own))
-        lines += [f"The books agree with all {len(own)} receipts of {name}: {total} earned."]
+        own, labels = compared.held(account), [each.label for each in books.own(Account, account)]
+        name, total = " as ".join(dict.fromkeys([account, *labels])), sum(r.payment for r in own)
+        lines += [f"The books agree with all {len(own)} receipts of {name}: {show(total)} earned."]
         lines += [
             f"  They say that {show(each.whole)} was sent on {each.date}, as {each.reference!r}, "
             f"with {show(each.amount)} of it for this run."
-            for each in settlements
-            if each.account == account
+            for each in books.own(Settlement, account)
         ]
         lines += [
             f"  They say that {each.reference!r} was reversed on {each.date}."
-            for each in ledger.reversals()
-            if each.account == account
+            for each in books.own(Reversal, account)
         ]
-    for account, round in sorted(compared.awards.keys() - compared.receipts.keys()):
+    for account, round in compared.open_awards:
         lines += [f"Round {round} is still open, with an award for {account}."]
     if not compared.checkpoints:
         return [*lines, "These receipts are unsigned, so they prove nothing to anyone else."]

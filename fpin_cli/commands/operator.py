@@ -1,92 +1,56 @@
 """The operator's link, and keys for Flower's own commands."""
 
 import shlex
-import socket
 import time
 from argparse import Namespace
-from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NoReturn
-
-import httpx
-from filelock import FileLock, Timeout
 
 from fpin_cli.given import assignments
+from fpin_cli.output import warn
+from fpin_cli.serving import systemd_unit, until_stopped
 from fpin_core.base.errors import FpinError, printable
 from fpin_core.config.settings_file import read_values
-from fpin_core.protocol.flower_private import ControlHttpClient
-from fpin_core.protocol.invitation import FILE_NAME
+from fpin_core.protocol.invitation import FILE_NAME, is_link_folder
 from fpin_core.protocol.member_file import MEMBERS
+from server_app.link.backup import back_up
 from server_app.link.credentials import link_files, node_files, write_files
-from server_app.link.folder import prepare, private_address
-from server_app.link.members import roll_call
-from server_app.link.services import LOG, Service, services, until_stopped
-
-LOOK_SECONDS = 2
+from server_app.link.folder import prepare
+from server_app.link.supervisor import supervise
 
 
 def link(args: Namespace) -> None:
     folder: Path = args.home.resolve()
     values = {**(read_values(args.file) if args.file else {}), **assignments(args.set)}
     invitation = prepare(folder, args.address, args.port, args.link_port, values)
-    private = private_address(folder)
-    programs = services(folder, private)
-    with until_stopped(), ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(folder / "link.lock", timeout=0))
-        except Timeout:
-            raise FpinError(f"fpin link is running from {folder} already.") from None
-        for port in (invitation.port, int(private.rpartition(":")[2])):
-            _wait_until_free(port)
-        for program in programs:
-            stack.callback(program.stop)
-            program.start()
-        authority = invitation.certificate.encode()
-        control = ControlHttpClient.from_server_address(private, False, authority, [])
-        ready = [
-            f"The link is up, at {invitation.address}.",
-            f"Send every owner {args.home / FILE_NAME}.",
-            f"Put the .pub file that each sends back in {args.home / MEMBERS}.",
-            f"Then: fpin run --link {shlex.quote(str(args.home))} --out DIR",
-        ]
-        _supervise(programs, stack.enter_context(control), folder, ready)
-
-
-def _wait_until_free(port: int) -> None:
-    """A link that was killed a moment ago may still be closing."""
-    for left in reversed(range(20)):
-        try:
-            return socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            if not left:
-                raise FpinError(f"The link cannot use port {port}: {error.strerror}.") from None
-        time.sleep(0.5)
-
-
-def _supervise(
-    programs: list[Service], control: ControlHttpClient, folder: Path, ready: list[str]
-) -> NoReturn:
-    """Each line is printed when it becomes true."""
-    said: list[str] = []
-    while True:
-        for program in (each for each in programs if each.has_ended):
-            if not said:
-                last = (folder / LOG).read_text(errors="replace").strip().splitlines()[-3:]
-                raise FpinError(
-                    f"{program.name} did not start. {folder / LOG} ends: {' '.join(last)}"
-                )
-            _say(f"{program.name} has ended, and is started again.")
-            program.start()
-        with suppress(httpx.HTTPError):  # the SuperLink is starting
-            lines = [*ready, *roll_call(control, folder / MEMBERS)]
-            for line in (line for line in lines if line not in said):
-                _say(line)
-            said = lines
-        time.sleep(LOOK_SECONDS)
+    if args.systemd:
+        print(systemd_unit("link", folder))
+        return
+    ready = [
+        f"The link is up, at {invitation.address}.",
+        f"Send every owner {args.home / FILE_NAME}.",
+        f"Put the .pub file that each sends back in {args.home / MEMBERS}.",
+        f"Then: fpin run --link {shlex.quote(str(args.home))} --out DIR",
+    ]
+    with until_stopped():
+        supervise(folder, invitation.port, ready, _say)
 
 
 def _say(line: str) -> None:
-    print(time.strftime("%Y-%m-%d %H:%M:%S"), printable(line), flush=True)
+    print(time.strftime("%Y-%m-%d %H:%M:%S"), line, flush=True)
+
+
+def backup(args: Namespace) -> None:
+    if not is_link_folder(args.home):
+        raise FpinError(f"{args.home} is not the folder of an fpin link.")
+    if args.out.exists() or not args.out.parent.is_dir():
+        raise FpinError(f"--out {args.out} must be a new file, in a folder that exists.")
+    done = back_up(args.home.resolve(), args.runs, args.out)
+    for notice in done.notices:
+        warn(f"Notice: {notice}")
+    print(f"Wrote {args.out}. It has the link's private keys, so keep it secret.")
+    for name, round in done.rounds.items():
+        print(printable(f"  {name}, up to round {round}"))
+    print(f"To restore it, in an empty folder: tar xzf {shlex.quote(str(args.out.absolute()))}")
 
 
 def keys(args: Namespace) -> None:

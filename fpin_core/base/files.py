@@ -1,12 +1,18 @@
 """Where files go, reading them, and writing them so that a crash leaves the old or the new."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
+
+from filelock import FileLock, Timeout
 
 from fpin_core.base.errors import FpinError
+
+LITTLE_ROOM = 2**24  # free bytes, below which a disk counts as full
+DURABLE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON"  # the second is for macOS
 
 
 def cache_dir() -> Path:
@@ -47,19 +53,44 @@ def visible(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if not each.name.startswith((".", "__", "~$")))
 
 
+def is_held(lock: Path) -> bool:
+    """Whether a running process holds it."""
+    try:
+        with FileLock(lock, timeout=0) if lock.parent.is_dir() else nullcontext():
+            return False
+    except Timeout:
+        return True
+
+
 def write_whole(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Replace `path` in one step, and return only when the change is on the disk."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    if sys.platform != "win32":  # which cannot open a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            _sync(folder)
+        finally:
+            os.close(folder)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where fsync leaves it in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # a network share has no such call
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)

@@ -16,6 +16,14 @@ SWITCHES = {
 }
 
 
+def loopback_past_any_proxy() -> dict[str, str]:
+    """A link's programs talk over loopback, which a proxy cannot reach. Downloads still use it."""
+    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    if not {"*", "127.0.0.1"} & set(hosts.split(",")):
+        hosts = f"{hosts},127.0.0.1".lstrip(",")
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
+
+
 def offline_environment() -> dict[str, str]:
     """The environment for a process that may start Ray.
 
@@ -32,4 +40,5 @@ def offline_environment() -> dict[str, str]:
         ),
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    return {**kept, **os.environ, **SWITCHES, "FPIN_CACHE": str(cache_dir()), "HOME": str(home)}
+    own = {"FPIN_CACHE": str(cache_dir()), "HOME": str(home)}
+    return kept | dict(os.environ) | SWITCHES | loopback_past_any_proxy() | own

@@ -111,6 +111,8 @@ class Data:
     @property
     def is_table(self) -> bool:
         """Whether each sample is one row of named floats. A task's integers stay as they are."""
+        if self.columns:
+            return True
         first = np.asarray(self.inputs[0] if len(self.features) and len(self.inputs) else 0)
         return first.ndim == 1 and first.dtype.kind == "f"
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -89,15 +89,46 @@ def pinned(settings: Settings) -> Settings:
     return with_exact_encoder(settings)
 
 
+def open_by_row(
+    source: str, settings: Settings, schema: Schema, spelling: Mapping[str, str]
+) -> Store:
+    """For a private node. The store has no counts, and is only for that `schema`."""
+
+    def build(settings: Settings, folder: Path) -> list[str]:
+        from fpin_core.data.by_row.source import open_rows, write_rows
+
+        return write_rows(open_rows(source, settings, spelling), schema, settings, source, folder)
+
+    read = schema.model_dump_json(include={"classes", "shape", "features", "columns", "amount"})
+    return _cached(
+        source, _exact(settings), "by row", build, lambda store, _: store, [read, spelling]
+    )
+
+
 def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
-    if source.lower() in BUILT_IN_DATA:
-        source = source.lower()
-    if not (settings.encoder_revision and settings.image_size):
-        settings = with_exact_encoder(settings)
-    options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), silos]
+    source = source.lower() if source.lower() in BUILT_IN_DATA else source
+    again = partial(as_agreed, settings=(settings := _exact(settings)), silos=silos)
+    return _cached(source, settings, silos, partial(_build, source, silos), again)
+
+
+def _exact(settings: Settings) -> Settings:
+    is_exact = settings.encoder_revision and settings.image_size
+    return settings if is_exact else with_exact_encoder(settings)
+
+
+def _cached(
+    source: str,
+    settings: Settings,
+    kind: object,
+    build: Callable[[Settings, Path], list[str]],
+    again: Callable[[Store, Schema], Store],
+    more: Sequence[object] = (),
+) -> Store:
+    """One store is kept of each `kind`. It is built anew if the files or `more` have changed."""
+    options = [settings.model_dump(include=_OPTIONS), bool(settings.classes), kind]
     home = cache_dir() / "data" / _digest([_CACHE_VERSION, source, *options])
     task = code_of(settings.task, settings.app_dir) if settings.task else []
-    state, listing = [task, _stats(_files(source, settings))], home / "pictures.json"
+    state, listing = [task, _stats(_files(source, settings)), *more], home / "pictures.json"
 
     def current() -> Path:
         """Only reading a table tells which pictures it lists, so the last list is kept."""
@@ -109,12 +140,12 @@ def _refreshed(source: str, settings: Settings, silos: bool) -> Store:
         if not (folder := current()).exists():
             shutil.rmtree(home)
             (draft := home / "draft").mkdir(parents=True)
-            listing.write_text(json.dumps(_build(source, settings, silos, draft)))
+            listing.write_text(json.dumps(build(settings, draft)))
             draft.rename(folder := current())
-        return Store(folder, source, partial(as_agreed, settings=settings, silos=silos))
+        return Store(folder, source, again)
 
 
-def _build(source: str, settings: Settings, silos: bool, folder: Path) -> list[str]:
+def _build(source: str, silos: bool, settings: Settings, folder: Path) -> list[str]:
     """Returns the pictures that a table lists."""
     from fpin_core.data.encoding.vectors import encoded
     from fpin_core.data.writer import check_sizes, write_store

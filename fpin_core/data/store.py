@@ -122,14 +122,6 @@ class Store:
         truth = places[self.array("true_labels")]
         return np.where((labels < 0) | (truth < 0), -1, truth if true else labels)
 
-    def training_samples(self, classes: Sequence[str], hold_out: bool) -> int:
-        """As many as `split` gives, from the manifest alone. No `classes` stands for all."""
-        counts = self.manifest.counts(hold_out)[0]
-        if not classes:
-            return sum(counts)
-        places = class_places(self.manifest.classes, classes)
-        return sum(count for count, place in zip(counts, places, strict=True) if place >= 0)
-
     def everything(self, schema: Schema, strict: bool = True) -> Samples:
         """The samples of the federation's classes. Unless it is `strict`, odd cells are blanks."""
         inputs, labels = self.array("inputs"), self.labels(schema.classes)

@@ -1,5 +1,6 @@
 """A column in a few sums, and what of those may leave a node."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -123,6 +124,18 @@ def disclosed(store: Store) -> Manifest:
 def named_classes(manifest: Manifest) -> list[str]:
     counts = zip(manifest.classes, np.add(*manifest.counts(True)), strict=True)
     return [name for name, count in counts if count >= FEW or not manifest.columns]
+
+
+def samples_to_tell(manifest: Manifest, classes: Sequence[str], hold_out: bool) -> int:
+    """The training samples of those `classes`, or of all if none is given.
+
+    Those of a class that the node does not name always count, or a bid would answer a guess at it.
+    """
+    counts, named = manifest.counts(hold_out)[0], set(named_classes(manifest))
+    if not classes:
+        return sum(counts)
+    rows = zip(manifest.classes, counts, class_places(manifest.classes, classes), strict=True)
+    return sum(count for name, count, place in rows if place >= 0 or name not in named)
 
 
 def _withheld(summary: ColumnSummary, inputs: np.ndarray, place: int) -> ColumnSummary:

@@ -123,7 +123,7 @@ def write_store(
         if numbers is not None:
             np.save(folder / f"{name}.npy", numbers)
     skipped = _bad_files(bad, settings.bad_files == "skip")
-    _write_names(data, folder, [*data.findings, *split.findings, *skipped])
+    write_names(data, folder, [*data.findings, *split.findings, *skipped])
 
 
 def _bad_files(bad: BadRows, skip: bool) -> list[Finding]:
@@ -134,7 +134,7 @@ def _bad_files(bad: BadRows, skip: bool) -> list[Finding]:
     return [problem(reason + advice * (not place)) for place, reason in enumerate(reasons)]
 
 
-def _write_names(data: Data, folder: Path, findings: list[Finding]) -> None:
+def write_names(data: Data, folder: Path, findings: list[Finding]) -> None:
     names: dict[str, Any] = {"findings": findings, "ids": [], "columns": []}
     if isinstance(data.ids, RowNumbers):
         np.save(folder / "row_numbers.npy", data.ids.numbers)

@@ -62,12 +62,16 @@ class Books:
         if facts["simulated"]:  # seeded runs have the same books, but not the same times
             times = (time for time, _ in ledger.log.times().values())
             identity = f"{identity} of {next(times, folder.resolve())}"
-        when, never = ledger.log.times_of_rounds(), datetime.min.replace(tzinfo=UTC)
+        when, never = ledger.log.times_of("rounds"), datetime.min.replace(tzinfo=UTC)
         when |= {} if unsigned is None else dict.fromkeys(range(unsigned + 1), never)
         earnings = defaultdict(list)
         for round, account, amount, *_ in ledger.payments():
             if amount:
                 earnings[account].append(Earning(when[round].date(), identity, round, amount))
+        recovered = ledger.log.times_of("recoveries")
+        for each in (each for each in ledger.recoveries() if each.amount):
+            day = recovered[each.number].date()
+            earnings[each.account].append(Earning(day, identity, each.round, each.amount))
         settlements = ledger.settlements()
         currencies = {ledger.settings().currency, *(each.currency for each in settlements)} - {""}
         checkpoint = ledger.log.checkpoint() if ledger.version > 1 else None

@@ -12,6 +12,7 @@ RESTING = "resting"  # it is not its turn
 SUSPENDED = "benched"  # it has failed too often
 
 AFTER = "after"  # the fact that a run has taken over from an earlier one
+REOPENED = "reopened at entry"  # a fact: if the books were restored, they part from the lost here
 
 # Measures
 APPRAISAL = "appraisal"  # of a first model. It is shown over the best, if a run has no valuations
@@ -180,8 +181,38 @@ class Reversal(NamedTuple):
     date: str
 
 
+class State(NamedTuple):
+    """The hash of the policy's state after that round."""
+
+    round: int
+    sha256: str
+
+
+class Recovery(NamedTuple):
+    """Pay from a part of the log that a restore has lost, as its node has proved it.
+
+    `award` and `payment` are the lost entries' leaves, and `evidence` is their proofs, as JSON.
+    The `amount` counts against the budget from the auction of round `since`.
+    """
+
+    number: int
+    account: str
+    round: int
+    bid: int
+    amount: int
+    failure: str | None
+    award: str
+    payment: str
+    evidence: str
+    since: int
+
+    @property
+    def receipt(self) -> "Receipt":
+        return Receipt(0, self.round, self.bid, self.amount, self.failure)
+
+
 class Receipt(NamedTuple):
-    """An account's `number`-th settled award, as its node keeps it."""
+    """An account's `number`-th settled award, as its node keeps it. A recovered one has 0."""
 
     number: int
     round: int
@@ -217,4 +248,6 @@ BOOKS = {
     "admissions": Book(Admission, 1),
     "valuations": Book(Valuation, 2),
     "reversals": Book(Reversal, 2),
+    "states": Book(State, 1),
+    "recoveries": Book(Recovery, 1),
 }

@@ -3,18 +3,21 @@
 import copy
 import hashlib
 import json
+import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fpin_core.base.errors import FpinError
+from fpin_core.base.files import DURABLE
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.entries import (
     APPRAISAL,
     BOOKS,
+    REOPENED,
     Absence,
     Account,
     Admission,
@@ -26,11 +29,13 @@ from fpin_core.ledger.entries import (
     Measure,
     Payment,
     Receipt,
+    Recovery,
     Reversal,
     Round,
     Rules,
     SettingsEntry,
     Settlement,
+    State,
     Terms,
     Valuation,
 )
@@ -54,7 +59,7 @@ class Ledger:
         try:
             address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
             self._db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=60)
-            self._db.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
+            self._db.executescript(f"{DURABLE}; PRAGMA foreign_keys = ON")
             self.version = version = version_of(self._db)
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise FpinError(f"Cannot open {path}: {error}.") from None
@@ -89,6 +94,10 @@ class Ledger:
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise FpinError(f"{self.path} is damaged: {error}.") from None
         return other
+
+    def save_as(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as other:
+            self._db.backup(other)
 
     def __enter__(self) -> Self:
         return self
@@ -143,15 +152,29 @@ class Ledger:
         """Bring the file to the newest format. Hold the folder's lock, or an old server may write.
 
         Version 1 signed nothing, so its entries go into the log as they are found, and a fact says
-        where they end.
+        where they end. The policy's state is signed as it is found, too.
         """
         with self.writing():
-            unsigned = version_of(self._db) == 1
+            version = version_of(self._db)
             migrate(self._db)
-            if unsigned:
+            if version == 1:
                 self._unsigned += self.rows()
                 self._note(UNSIGNED, self.last_round().round)
                 self._note_key()
+            else:
+                self.note_reopening()
+            if version < 3 and (state := self.policy_state()) is not None:
+                self.append([State(self.last_round().round, hashlib.sha256(state).hexdigest())])
+
+    def note_reopening(self) -> None:
+        """Call it first in `writing`, when books that may have been restored are added to again."""
+        if not self.facts()["simulated"]:
+            self._note(f"{REOPENED} {len(self.log)}", secrets.token_hex(8))
+
+    def reopenings(self) -> list[int]:
+        """The sizes that the log then had."""
+        names = (name for name in self.facts() if name.startswith(REOPENED))
+        return sorted(int(name.removeprefix(REOPENED)) for name in names)
 
     def begin(self, settings: Settings, facts: Mapping[str, Any], start: Round) -> None:
         with self.writing():
@@ -176,9 +199,8 @@ class Ledger:
 
     def record_rules(self, rules: Rules) -> None:
         """Those of the auctions to come. A user's policy may be edited between two of them."""
-        (latest,) = self._db.execute("SELECT coalesce(max(round), 0) FROM auctions").fetchone()
-        if self.rules(latest + 1) != rules:
-            self.record_fact(f"{_RULES} {len(self.log)}", [latest + 1, *rules])
+        if self.rules(first := self.next_auction()) != rules:
+            self.record_fact(f"{_RULES} {len(self.log)}", [first, *rules])
 
     def rules(self, round: int) -> Rules | None:
         """Version 1 recorded none."""
@@ -219,7 +241,8 @@ class Ledger:
         """Pay, and save the policy's state, in one step. Repeating it changes nothing."""
         with self.writing():
             if self.last_round().round < round.round:
-                for entries in (payments, estimates, measures, valuations, [round]):
+                signed = State(round.round, hashlib.sha256(state).hexdigest())
+                for entries in (payments, estimates, measures, valuations, [signed], [round]):
                     self.append(sorted(entries))
                 self._db.execute("REPLACE INTO policy_state (only, state) VALUES (1, ?)", [state])
 
@@ -289,6 +312,26 @@ class Ledger:
     def reversals(self) -> list[Reversal]:
         return self._select(Reversal)
 
+    def states(self) -> list[State]:
+        return self._of_version_3(State)
+
+    def recoveries(self) -> list[Recovery]:
+        return self._of_version_3(Recovery)
+
+    def next_auction(self) -> int:
+        return int(
+            self._db.execute("SELECT coalesce(max(round), 0) + 1 FROM auctions").fetchone()[0]
+        )
+
+    def spent(self) -> int:
+        """In the rounds, and in those that a restore has lost."""
+        return self.last_round().spent + sum(each.amount for each in self.recoveries())
+
+    def all_receipts(self, account: str) -> list[Receipt]:
+        """With the recovered ones."""
+        lost = [each.receipt for each in self.recoveries() if each.account == account]
+        return [*self.receipts(account), *lost]
+
     def admissions(self) -> dict[str, Admission]:
         return {each.account: each for each in self._select(Admission)}
 
@@ -323,9 +366,9 @@ class Ledger:
         first = 1 if numbers is None else numbers.start
         return [Receipt(number, *row) for number, row in enumerate(reversed(rows), first)]
 
-    def proof(self, book: str, round: int, account: str, size: int) -> Proof:
-        """That an award or a payment is among the log's first `size` entries."""
-        return self.log.proof(self._row(book, (round, account)), size)
+    def proof(self, book: str, key: Sequence[Any], size: int) -> Proof:
+        """That the entry is among the log's first `size`."""
+        return self.log.proof(self._row(book, key), size)
 
     def rows(self) -> Iterator[Row]:
         """Every entry of every book that the file's version has."""
@@ -343,6 +386,9 @@ class Ledger:
         where, values = ("", []) if round is None else ("WHERE round = ?", [round])
         query = f"{_query(_TABLES[kind])} {where} ORDER BY 1, 2"
         return [kind(*row) for row in self._db.execute(query, values)]
+
+    def _of_version_3(self, kind: type[Entry]) -> list[Entry]:
+        return self._select(kind) if self.version >= 3 else []
 
     def _row(self, book: str, key: Sequence[Any]) -> Row:
         return book, self._db.execute(_query_by_key(book), key).fetchone()

@@ -35,10 +35,19 @@ class Proof(NamedTuple):
     def fields(self) -> dict[str, Any]:
         return dict(json.loads(self.entry))
 
+    @property
+    def leaf(self) -> str:
+        return merkle.leaf_hash(bytes.fromhex(self.salt) + self.entry.encode()).hex()
+
+    def row(self) -> Any:
+        """As its book's kind of entry."""
+        kind = BOOKS[(fields := self.fields())["book"]].kind
+        return kind(*(fields[name] for name in kind._fields))
+
     def leads_to(self, checkpoint: Checkpoint) -> bool:
-        if len(salt := bytes.fromhex(self.salt)) != 16:  # or it could hide the start of an entry
+        if len(bytes.fromhex(self.salt)) != 16:  # or it could hide the start of an entry
             return False
-        leaf, top = merkle.leaf_hash(salt + self.entry.encode()), bytes.fromhex(checkpoint.root)
+        leaf, top = bytes.fromhex(self.leaf), bytes.fromhex(checkpoint.root)
         path = [*map(bytes.fromhex, self.path)]
         return merkle.is_included(leaf, self.fields()["place"], checkpoint.size, top, path)
 
@@ -55,10 +64,11 @@ class Log:
     def append(self, rows: Iterable[Row], signer: Signer) -> None:
         """Call it in the transaction that wrote the `rows`."""
         tree = merkle.Frontier(self._subtree, since := len(self))
+        before = tree.root() if since else b""
 
         def leaves() -> Iterator[tuple[int, str, str, bytes, bytes]]:
             for place, (book, values) in enumerate(rows, since):
-                salt, text = signer.salt(place), entry_text(place, book, values)
+                salt, text = signer.salt(place, before), entry_text(place, book, values)
                 hashes = tree.add(merkle.leaf_hash(salt + text.encode()))
                 yield place, book, key_of(book, values), salt, b"".join(hashes)
 
@@ -82,10 +92,12 @@ class Log:
         rows = self._db.execute("SELECT * FROM times ORDER BY size")
         return {size: (time, signature) for size, time, signature in rows}
 
-    def times_of_rounds(self) -> dict[int, datetime]:
+    def times_of(self, book: str) -> dict[int, datetime]:
+        """For a book whose entries are found by one number."""
         rows = self._db.execute(
             "SELECT key, (SELECT time FROM times WHERE size > place ORDER BY size LIMIT 1)"
-            " FROM log WHERE book = 'rounds'"
+            " FROM log WHERE book = ?",
+            [book],
         )
         return {json.loads(key)[0]: datetime.fromisoformat(time) for key, time in rows}
 
@@ -93,16 +105,20 @@ class Log:
         """Each one's place, book, key, salt and hashes."""
         return self._db.execute("SELECT * FROM log ORDER BY place")
 
-    def begins_with(self, checkpoint: Checkpoint) -> bool:
-        if not 0 < checkpoint.size <= len(self):
-            return False
-        return merkle.root(self._subtree, 0, checkpoint.size).hex() == checkpoint.root
+    def begins_with(self, size: int, root: str) -> bool:
+        return 0 < size <= len(self) and merkle.root(self._subtree, 0, size).hex() == root
 
-    def proof(self, row: Row, size: int) -> Proof:
-        """For an award or a payment."""
-        query = "SELECT place, salt FROM log WHERE book IN ('awards', 'payments')"  # as indexed
-        where = [row[0], key_of(*row)]
-        place, salt = self._db.execute(f"{query} AND book = ? AND key = ?", where).fetchone()
+    def has(self, proof: Proof) -> bool:
+        place = proof.fields()["place"]
+        return place < len(self) and self._subtree(place, 0).hex() == proof.leaf
+
+    def proof(self, row: Row, size: int, place: int | None = None) -> Proof:
+        """Unless its `place` is given, only an award or a payment is found quickly."""
+        if place is None:
+            indexed = "book IN ('awards', 'payments') AND " * (row[0] in ("awards", "payments"))
+            query = f"SELECT place FROM log WHERE {indexed}book = ? AND key = ?"
+            (place,) = self._db.execute(query, [row[0], key_of(*row)]).fetchone()
+        (salt,) = self._db.execute("SELECT salt FROM log WHERE place = ?", [place]).fetchone()
         path = merkle.inclusion(self._subtree, place, size)
         return Proof(entry_text(place, *row), salt.hex(), [each.hex() for each in path])
 

@@ -78,7 +78,7 @@ def _signed_log(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE checkpoint RENAME TO policy_state")
 
 
-_WORTH = {
+_IN_VERSION_3 = {
     "admissions": """(account TEXT PRIMARY KEY, rows INTEGER NOT NULL, commitment TEXT NOT NULL,
         private INTEGER NOT NULL)""",
     "valuations": f"""(round INTEGER, account TEXT, rows INTEGER NOT NULL, appraisal REAL NOT NULL,
@@ -87,11 +87,16 @@ _WORTH = {
     "reversals": """(account TEXT, reference TEXT, date TEXT NOT NULL,
         FOREIGN KEY (account, reference) REFERENCES settlements,
         PRIMARY KEY (account, reference)) WITHOUT ROWID""",
+    "states": "(round INTEGER PRIMARY KEY, sha256 TEXT NOT NULL)",
+    "recoveries": """(number INTEGER PRIMARY KEY, account TEXT NOT NULL, round INTEGER NOT NULL,
+        bid INTEGER NOT NULL, amount INTEGER NOT NULL CHECK (amount >= 0), failure TEXT,
+        award TEXT NOT NULL, payment TEXT NOT NULL, evidence TEXT NOT NULL,
+        since INTEGER NOT NULL, UNIQUE (award, payment))""",
 }
 
 
-def _worth(db: sqlite3.Connection) -> None:
-    for name, columns in _WORTH.items():
+def _version_3(db: sqlite3.Connection) -> None:
+    for name, columns in _IN_VERSION_3.items():
         _add_book(db, name, columns)
 
 
@@ -107,7 +112,7 @@ MIGRATIONS = [
     Migration(1, _books),
     Migration(1, _measures, "measures"),
     Migration(2, _signed_log),
-    Migration(3, _worth),
+    Migration(3, _version_3),
 ]
 
 

@@ -7,7 +7,8 @@ from fpin_core.base.money import UNIT, show, to_millionths
 from fpin_core.config.settings import Settings, forbidden_changes
 from fpin_core.ledger.auction import Auction, terms_of
 from fpin_core.ledger.entries import Admission, Award, Bid, Rules, Terms, Valuation
-from fpin_core.ledger.ledger import Ledger
+from fpin_core.ledger.ledger import KEY, Ledger
+from fpin_core.ledger.recovery import Claim, is_among
 
 Known = Callable[[str], Rules | None]  # by a policy's name
 _BEFORE_WORTH = Rules("critical", True, True)  # fpin-appraised's, in stored runs
@@ -21,14 +22,16 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
     budgets, settings = {each.budget for each in history}, history[0]
     rounds = {entry.round: entry for entry in ledger.rounds()}
     last, spent, built_in = ledger.last_round(), 0, known(settings.policy)
-    agreed = ledger.admissions()
+    agreed, recovered = ledger.admissions(), ledger.recoveries()
+    yield from _wrong_recoveries(ledger)
     for number in range(1, last.round + 2):
         terms, bids = ledger.terms(number), ledger.bids(number)
         if number <= last.round and (terms is None or number not in rounds):
             yield f"round {number}: its record is missing"
         if terms is None:
             break
-        if not _within(terms, spent, budgets):
+        lost = sum(each.amount for each in recovered if each.since <= number)
+        if not _within(terms, spent + lost, budgets):
             yield f"round {number}: the money available does not follow from the budget"
         recorded = ledger.rules(number)
         rules = built_in or recorded or _apparent_rules(ledger, terms, settings)
@@ -49,6 +52,16 @@ def differences(ledger: Ledger, known: Known) -> Iterator[str]:
     for payment in ledger.payments():
         if not 1 <= payment.round <= last.round:
             yield f"round {payment.round}, {payment.account}: paid in a round never committed"
+
+
+def _wrong_recoveries(ledger: Ledger) -> Iterator[str]:
+    facts, entries = ledger.facts(), ledger.recoveries()
+    for place, each in enumerate(entries):
+        where, claim = f"round {each.round}, {each.account} (recoveries)", Claim.of(each)
+        if claim.recovery(facts["run"], facts[KEY], place + 1, each.since) != each:
+            yield f"{where}: it does not follow from signed evidence"
+        if ledger.log.has(claim.last) or is_among(each, entries[:place]):
+            yield f"{where}: that pay is in the books twice"
 
 
 def _changed_settings(history: Sequence[Settings]) -> Iterator[str]:
@@ -84,7 +97,7 @@ def _wrong_terms(
 def _within(terms: Terms, spent: int, budgets: set[float]) -> bool:
     if terms.available is None:
         return float("inf") in budgets
-    return any(abs(budget * UNIT - (terms.available + spent)) < 1 for budget in budgets)
+    return any(abs(max(budget * UNIT - spent, 0) - terms.available) < 1 for budget in budgets)
 
 
 def _wrong_awards(auction: Auction, recorded: list[Award]) -> Iterator[str]:

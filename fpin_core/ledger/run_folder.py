@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fpin_core.base.errors import FpinError
-from fpin_core.base.files import refuse_file, write_whole
+from fpin_core.base.files import is_held, refuse_file, write_whole
 from fpin_core.base.money import show, to_millionths
 from fpin_core.config.settings import CHANGEABLE, Settings, forbidden_changes
 from fpin_core.config.settings_file import read_toml, to_toml
@@ -26,6 +26,7 @@ SETTINGS, MODEL, REPORT, SUMMARY = "settings.toml", "model.pt", "report.html", "
 MODELS, INBOX, SECRET, TRUTH, NODES = "models", "inbox", "secret", "truth.json", "nodes"
 ALTERNATIVES, CLASSES, READING = "alternatives.json", "classes", "reading.toml"
 DIAGNOSTICS, SIDES = "diagnostics.json", "sides.npz"
+_LOCK = ".lock"
 _OURS = (
     *(SETTINGS, FILE_NAME, MODEL, REPORT, SUMMARY, MODELS, INBOX, SECRET, TRUTH, NODES, SCORES),
     *(ALTERNATIVES, CHECKPOINT, READING, DIAGNOSTICS, SIDES),
@@ -75,9 +76,13 @@ def settings_to_resume(path: Path, changes: Mapping[str, Any]) -> Settings:
     return Settings.stored(stored).changed(changes)
 
 
+def is_running(path: Path) -> bool:
+    return is_held(path / _LOCK)
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / ".lock")
+    lock = FileLock(path / _LOCK)
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -138,6 +143,6 @@ def check_change(ledger: Ledger, settings: Settings) -> None:
     open_awards = ledger.awards(last.round + 1)
     if settings.rounds < (begun := last.round + bool(open_awards)):
         raise FpinError(f"rounds cannot be {settings.rounds}: round {begun} is in the ledger.")
-    owed = last.spent + sum(award.reserved for award in open_awards)
+    owed = last.spent + sum(award.reserved for award in open_awards)  # recoveries may pass a budget
     if math.isfinite(settings.budget) and to_millionths(settings.budget) < owed:
         raise FpinError(f"budget cannot be {settings.budget}: {show(owed)} is spent or reserved.")

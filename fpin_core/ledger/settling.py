@@ -177,6 +177,7 @@ def _write(due: Mapping[Ledger, set[Settlement | Reversal]]) -> None:
     try:
         for ledger, entries in due.items():
             with ledger.writing():
+                ledger.note_reopening()
                 ledger.append(sorted(entries, key=lambda each: (isinstance(each, Reversal), each)))
             write_checkpoint(ledger)
     except BaseException as error:

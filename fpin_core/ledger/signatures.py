@@ -1,5 +1,6 @@
 """Whether the books hold exactly the entries that were signed, in the order that was signed."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -25,7 +26,7 @@ def first_of(differences: Iterator[str]) -> str | None:
 def first_altered(ledger: Ledger) -> str | None:
     """The first entry that is not as it was signed. Version 1 signed none."""
     signed = _differences(ledger) if ledger.version > 1 else ()
-    return first_of(chain(signed, _cut_back(ledger), ledger.damage()))
+    return first_of(chain(signed, _cut_back(ledger), _state(ledger), ledger.damage()))
 
 
 def refuse_altered(ledger: Ledger) -> None:
@@ -84,6 +85,14 @@ def _checkpoints(
         since = checkpoint.size
     if since != size or times or not size:
         yield f"the checkpoint after entry {since}, of a log that ends with {last}: it is missing"
+
+
+def _state(ledger: Ledger) -> Iterator[str]:
+    """It decides later scores and prices. Before version 3, it was not signed."""
+    if ledger.version >= 3:
+        state, signed = ledger.policy_state(), [each.sha256 for each in ledger.states()[-1:]]
+        if signed != ([] if state is None else [hashlib.sha256(state).hexdigest()]):
+            yield "the policy's state: it is not the one that was signed"
 
 
 def _cut_back(ledger: Ledger) -> Iterator[str]:

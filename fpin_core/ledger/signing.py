@@ -88,9 +88,12 @@ class Signer:
         unsigned = Checkpoint(self.run, size, root.hex(), self.key, "")
         return unsigned._replace(signature=self.sign(unsigned.text))
 
-    def salt(self, place: int) -> bytes:
-        """A proof shows its neighbours' hashes. Without salt, a bid could be guessed from one."""
-        return blake2b(place.to_bytes(8), key=self._salts, digest_size=16).digest()
+    def salt(self, place: int, after: bytes) -> bytes:
+        """A proof shows its neighbours' hashes. Without salt, a bid could be guessed from one.
+
+        It follows from the root that it comes `after`, so restored books use no salt again.
+        """
+        return blake2b(place.to_bytes(8) + after, key=self._salts, digest_size=16).digest()
 
 
 def _create(path: Path) -> None:

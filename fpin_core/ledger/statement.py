@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fpin_core.base.money import show
 from fpin_core.ledger.auction import Auction
-from fpin_core.ledger.entries import POSTED, TRIAL, Bid, Payment
+from fpin_core.ledger.entries import POSTED, TRIAL, Bid, Payment, Recovery
 from fpin_core.ledger.ledger import Ledger
 from mechanism import critical_prices
 
@@ -17,13 +17,22 @@ class Line(NamedTuple):
     payment: int
     failure: str | None
     reason: str
+    recovered: bool = False
 
 
 def statement(ledger: Ledger, account: str | None = None) -> list[Line]:
     """One account's settled awards, or everyone's, in order."""
     rounds = sorted({each.round for each in ledger.payments() if account in (None, each.account)})
-    lines = (line for number in rounds for line in _round(ledger, number))
+    lines = [line for number in rounds for line in _round(ledger, number)]
+    lines += map(_recovered, ledger.recoveries())
     return [line for line in lines if account in (None, line.account)]
+
+
+def _recovered(entry: Recovery) -> Line:
+    reason = "Paid as its receipt says." if entry.payment else "Paid its bid, for a signed award."
+    reason = f"Unpaid: {entry.failure}." if entry.failure else reason
+    reason += " A restore of the books has lost that round."
+    return Line(entry.round, entry.account, entry.bid, entry.amount, entry.failure, reason, True)
 
 
 def _round(ledger: Ledger, number: int) -> Iterator[Line]:

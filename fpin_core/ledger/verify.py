@@ -77,13 +77,17 @@ def _summary(ledger: Ledger, summary: dict[str, Any], ended: int) -> Iterator[st
         return
     rounds = [each for each in rounds if each.round <= number]
     accuracy = next((each.accuracy for each in rounds[::-1] if each.accuracy is not None), None)
-    due = {"total_paid": to_units(rounds[-1].spent), "model_sha256": rounds[-1].model_sha256}
+    recovered = ledger.recoveries()[: summary.get("recoveries", 0)]
+    spent = rounds[-1].spent + sum(each.amount for each in recovered)
+    due = {"total_paid": to_units(spent), "model_sha256": rounds[-1].model_sha256}
     yield from _unequal("", summary, due | {"accuracy": accuracy})
     paid, won, failed = Counter[str](), Counter[str](), Counter[str]()
     for payment in (each for each in ledger.payments() if each.round <= number):
         paid[payment.account] += payment.amount
         won[payment.account] += 1
         failed[payment.account] += bool(payment.failure)
+    for each in recovered:
+        paid[each.account] += each.amount
     clients = {client["account"]: client for client in summary["clients"]}
     for key in sorted(clients.keys() | paid.keys()):
         own = {"paid": to_units(paid[key]), "times_selected": won[key], "failures": failed[key]}

@@ -1,6 +1,6 @@
 """Flower's private names, in one place. test_flower_private.py watches them."""
 
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
@@ -31,7 +31,6 @@ from flwr.supercore.task_identity import TaskIdentity
 from fpin_core.base.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from flwr.cli.constant import LOCAL_SUPERLINK_HTTP_API_PORT
     from flwr.supercore.control import ControlHttpClient
     from flwr.supercore.interceptors.http.runtime_version import RuntimeVersionHttpInterceptor
     from flwr.superlink.grid import HttpGrid
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
 
 # These take a second to import, which a local run is spared.
 _ON_FIRST_USE = {
-    "LOCAL_SUPERLINK_HTTP_API_PORT": "flwr.cli.constant",
     "ControlHttpClient": "flwr.supercore.control",
     "RuntimeVersionHttpInterceptor": "flwr.supercore.interceptors.http.runtime_version",
     "HttpGrid": "flwr.superlink.grid",
@@ -49,7 +47,7 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
-    "LOCAL_SUPERLINK_HTTP_API_PORT", "ControlHttpClient", "FleetHttpClient", "HttpGrid", "Node",
+    "ControlHttpClient", "FleetHttpClient", "HttpGrid", "Node",
     "NodeAuthHttpInterceptor", "NodeInfo", "ObjectPullError", "ObjectPushError", "ObjectTree",
     "Run", "RuntimeVersionHttpInterceptor", "announced_replies", "become_server", "control_pb2",
     "download", "fab_pb2", "fleet_pb2", "get_all_nested_objects", "get_object_tree",
@@ -57,7 +55,7 @@ __all__ = [
     "make_pull_object_fn_protobuf", "make_push_object_fn_protobuf",
     "message_from_proto", "message_to_proto",
     "no_object_id_recompute", "public_key_to_bytes", "pull_and_inflate_object_from_tree",
-    "push_objects", "remove_content_from_message", "run_pb2", "set_id",
+    "push_objects", "remove_content_from_message", "run_pb2", "set_id", "superlink_from_flags",
 ]  # fmt: skip
 
 # Seconds between tries for a part that is still being uploaded. Flower's own begin at 1.
@@ -76,6 +74,17 @@ def become_server(task_type: str) -> Run:
     run = Run.create_empty(1)
     run.primary_task_type = task_type
     return run
+
+
+def superlink_from_flags() -> tuple[Any, Any]:
+    """What `flower-superlink` would serve, and the configuration that its flags give."""
+    from flwr.superlink.cli.flower_superlink import (
+        SuperLinkLifespan,
+        _parse_superlink_lifespan_config,
+    )
+    from flwr.superlink.main import create_app
+
+    return create_app(config := _parse_superlink_lifespan_config(), SuperLinkLifespan), config
 
 
 def set_id(message: Message, message_id: str) -> None:

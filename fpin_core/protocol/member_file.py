@@ -1,6 +1,8 @@
 """The .pub file that admits a member. Its comment has the rows that the operator agrees to."""
 
 import re
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,19 +32,25 @@ def comment_of(rows: int, commitment: str, private: bool) -> str:
     return f"rows={rows} commitment={commitment}" + " private=yes" * private
 
 
-def read_member_file(file: Path) -> MemberFile:
-    text = read_text(file, "UTF-8").strip()
+def key_in(file: Path) -> bytes:
+    return _key(file, read_text(file, "UTF-8"))
+
+
+@lru_cache(4096)
+def _key(file: Path, text: str) -> bytes:
     try:
         key = load_ssh_public_key(" ".join(text.split()[:2]).encode())
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, ec.EllipticCurvePublicKey):
         raise FpinError(f"{file} admits nobody: it is not the .pub file that fpin node writes.")
+    return public_key_to_bytes(key)
+
+
+def read_member_file(file: Path) -> MemberFile:
+    public = _key(file, text := read_text(file, "UTF-8"))
     comment = " ".join(text.lower().split()[2:])
-    said, public = (
-        dict(re.findall(r"(\w+) ?= ?((?:\S| (?=\d+\b))*)", comment)),
-        public_key_to_bytes(key),
-    )
+    said = dict(re.findall(r"(\w+) ?= ?((?:\S| (?=\d+\b))*)", comment))
     if not re.search(r"\b(rows|commitment)\b", comment):
         return MemberFile(public, None)
     if not re.fullmatch(r"[1-9]\d{0,8}", said.get("rows", "")):
@@ -64,3 +72,12 @@ def admissions_in(folder: Path) -> dict[str, Admission]:
         except FpinError:
             continue  # it is no member's file, as the link reports
     return {each.account: each for each in sorted(filter(None, found), reverse=True)}
+
+
+def members_in(folder: Path) -> dict[bytes, str]:
+    """Their names by their keys. Whoever has no file there is no member."""
+    found: dict[bytes, str] = {}
+    for file in visible(folder) if folder.is_dir() else ():
+        with suppress(FpinError):
+            found.setdefault(key_in(file), file.stem)
+    return found

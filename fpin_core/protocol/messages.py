@@ -11,6 +11,7 @@ from fpin_core.base.money import LARGEST_BID, to_millionths
 from fpin_core.data.schema import Manifest, Schema
 from fpin_core.ledger.entries import Receipt
 from fpin_core.ledger.log import Proof
+from fpin_core.ledger.recovery import Claim
 from fpin_core.ledger.signing import Checkpoint
 from mechanism.amounts import Errors
 from mechanism.metrics import STEPS, Tally
@@ -18,6 +19,7 @@ from mechanism.metrics import STEPS, Tally
 DESCRIBE = "query.describe"
 BID = "query.bid"
 SETTLE = "query.settle"
+REPAIR = "query.repair"
 TRAIN = "train"
 EVALUATE = "evaluate"
 
@@ -43,6 +45,7 @@ LARGEST_MEAN_LOSS = 1e4  # chance among 10,000 classes gives 9, so this is diver
 MOST_RANKED = 500  # classes; with more, a node's scores for AUC would not fit in a reply
 
 Count = Annotated[int, Field(ge=0, le=10**9)]
+Hash = Annotated[str, Field(pattern="^([0-9a-f]{64})?$")]
 Sum = Annotated[float, Field(ge=0)]
 
 
@@ -54,8 +57,19 @@ class SimulatedClient(BaseModel):
     store: str = ""  # the server's folder of decoded data, which spares a look at every file
 
 
+class Restoration(BaseModel):
+    """The log has lost the node's checkpoint with the root `lost`, and still has that of `kept`.
+
+    The `reopening` is the first after those entries.
+    """
+
+    lost: str
+    kept: int
+    reopening: Proof | None
+
+
 class Proofs(BaseModel):
-    """The `entries` are the node's own awards and payments.
+    """The `entries` are the node's own awards, payments and recoveries.
 
     `growth` has a proof of consistency from each size at which the node may have last seen the log.
     """
@@ -63,6 +77,7 @@ class Proofs(BaseModel):
     checkpoint: Checkpoint
     growth: dict[int, list[str]]
     entries: list[Proof]
+    restoration: Restoration | None = None
 
 
 class Loss(BaseModel):
@@ -93,6 +108,8 @@ class Request(BaseModel):
     commit: bool = False  # for a bid: the node is not admitted yet, so it is to commit to its file
     proofs: Proofs | None = None
     due: float | None = None  # Unix time, after which no answer is taken
+    roots: dict[int, str] = {}  # for a repair: of every checkpoint in the books, by its size
+    rounds_run: int | None = None
     losses: list[Loss] = []
     appraisal: float | None = None  # over the best member's
     next_bid: bool = False  # with an order: also bid for the next round
@@ -117,11 +134,23 @@ class Description(Reply):
 class Acknowledgement(Reply):
     """How many of its receipts the node now holds without a gap; None if it has not looked.
 
-    If it was sent proofs, `log_size` is that of the last checkpoint which it has accepted.
+    If it was sent proofs, `log_size` and `log_root` are of the last checkpoint that it accepted.
     """
 
     receipts_held: Count | None
     log_size: Count | None = None
+    log_root: Hash = ""
+
+
+class Claims(Reply):
+    """Of the node's checkpoints, the size of the last that the books have `kept`, and of the next.
+
+    The `claims` are for all that it holds under the later ones.
+    """
+
+    kept: Count
+    first_lost: Count
+    claims: list[Claim]
 
 
 class BidReply(Acknowledgement):
@@ -130,7 +159,7 @@ class BidReply(Acknowledgement):
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
     samples: Count
     privacy_spent: bool = False
-    commitment: Annotated[str, Field(pattern="^([0-9a-f]{64})?$")] = ""
+    commitment: Hash = ""
     private: bool = False
 
 

@@ -6,21 +6,24 @@ import socket
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 import trustme
 from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import write_whole
 from fpin_core.base.node_keys import new_private_key, public_half
 from fpin_core.protocol.invitation import LINK_NAME
 
-VALID_DAYS = 825
+VALID_DAYS, RENEWED_WITH = 825, 90  # the latter are the days that are then left
 
 _NGINX = """\
-# The SuperLink's control API has no login and shares the nodes' port, so the SuperLink stays on
-# loopback, and only its fleet routes get through here. Paths are taken from nginx's -p folder.
+# The SuperLink stays on loopback, and only its fleet routes get through here.
+# Paths are taken from nginx's -p folder.
 daemon off;
 pid nginx.pid;
 error_log stderr;
@@ -69,7 +72,7 @@ def node_files(name: str) -> dict[str, bytes]:
 def link_files(
     folder: Path, addresses: Sequence[str], port: int, link_port: int
 ) -> dict[str, bytes]:
-    """The authority's key is thrown away, so that nobody can issue another certificate with it."""
+    """Nodes trust the authority for this link alone. Its key is kept, to `renew` with."""
     if port == link_port or not (0 < port < 2**16 and 0 < link_port < 2**16):
         raise FpinError("--port and --link-port must differ, and be from 1 to 65535.")
     hosts = [str(subject_name(each).value) for each in dict.fromkeys([*addresses, "127.0.0.1"])]
@@ -83,20 +86,45 @@ def link_files(
         not_before=datetime.now(UTC) - timedelta(days=1),
         not_after=datetime.now(UTC) + timedelta(days=VALID_DAYS),
     )
+    listen = " ".join(f"listen {place}{port} ssl;" for place in _places(addresses))
+    return {
+        "ca.crt": authority.cert_pem.bytes(),
+        "ca.key": authority.private_key_pem.bytes(),
+        "link.crt": issued.cert_chain_pems[0].bytes(),
+        "link.key": issued.private_key_pem.bytes(),
+        "nginx.conf": _NGINX.format(listen=listen, link_port=link_port).encode(),
+        "config.toml": flower_config(folder, link_port).encode(),
+    }
+
+
+def flower_config(folder: Path, link_port: int) -> str:
     link = {
         "address": f"127.0.0.1:{link_port}",
         "root-certificates": str(folder.resolve() / "ca.crt"),
     }
-    listen = " ".join(f"listen {place}{port} ssl;" for place in _places(addresses))
-    return {
-        "ca.crt": authority.cert_pem.bytes(),
-        "link.crt": issued.cert_chain_pems[0].bytes(),
-        "link.key": issued.private_key_pem.bytes(),
-        "nginx.conf": _NGINX.format(listen=listen, link_port=link_port).encode(),
-        "config.toml": tomli_w.dumps(
-            {"superlink": {"default": LINK_NAME, LINK_NAME: link}}
-        ).encode(),
-    }
+    return tomli_w.dumps({"superlink": {"default": LINK_NAME, LINK_NAME: link}})
+
+
+def certificate_in(folder: Path) -> x509.Certificate:
+    return x509.load_pem_x509_certificate((folder / "link.crt").read_bytes())
+
+
+def days_left(folder: Path) -> float:
+    return (certificate_in(folder).not_valid_after_utc - datetime.now(UTC)) / timedelta(days=1)
+
+
+def is_due(folder: Path) -> bool:
+    return (folder / "ca.key").exists() and days_left(folder) < RENEWED_WITH
+
+
+def renew(folder: Path) -> None:
+    """The same key and names for a new term, so only one file changes."""
+    old, now = certificate_in(folder), datetime.now(UTC)
+    term = now - timedelta(days=1), now + timedelta(days=VALID_DAYS)
+    names, serial = (old.issuer, old.subject), x509.random_serial_number()
+    builder = x509.CertificateBuilder(*names, old.public_key(), serial, *term, [*old.extensions])
+    key: Any = load_pem_private_key((folder / "ca.key").read_bytes(), None)
+    write_files(folder, {"link.crt": builder.sign(key, SHA256()).public_bytes(Encoding.PEM)})
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -6,18 +6,19 @@ from pathlib import Path
 from fpin_core.base.errors import FpinError
 from fpin_core.base.files import visible
 from fpin_core.base.node_keys import account_of
-from fpin_core.protocol.flower_private import ControlHttpClient, NodeInfo, control_pb2
-from fpin_core.protocol.member_file import read_member_file
+from fpin_core.protocol.flower_private import ControlHttpClient, control_pb2
+from fpin_core.protocol.member_file import members_in, read_member_file
+from server_app.link.control import nodes_of
 
 _STATES = {
     "online": "is connected",
-    "unregistered": "has been expelled, and needs a new key to come back",
+    "unregistered": "has been unregistered in Flower, and needs a new key to come back",
 }
 
 
 def roll_call(control: ControlHttpClient, folder: Path) -> Iterator[str]:
     """A line for each member, and for each file that admits nobody."""
-    nodes = _nodes(control)
+    nodes, members = nodes_of(control), members_in(folder)
     named: dict[bytes, Path] = {}
     for file in visible(folder):
         try:
@@ -29,20 +30,12 @@ def roll_call(control: ControlHttpClient, folder: Path) -> Iterator[str]:
             yield f"{file} holds the same key as {named[key]}, so it admits nobody else."
         elif key not in nodes:
             control.RegisterNode(control_pb2.RegisterNodeRequest(public_key=key, name=file.stem))
-            nodes = _nodes(control)
+            nodes = nodes_of(control)
         if admission:
             yield f"{file.name} agrees to {admission.rows:,} rows."
         else:
             yield f"{file.name} names no rows, so each run takes the node's word for them."
     for key, node in nodes.items():
         state = _STATES.get(node.status, "is admitted, but not connected")
-        line = f"{node.name or 'A member'} ({account_of(key)}) {state}."
-        if key not in named and node.status != "unregistered":
-            expel = f"FLWR_HOME={folder.parent} flwr supernode unregister {node.node_id} fpin"
-            line += f" It has no file in {folder}. To expel it for good: {expel}"
-        yield line
-
-
-def _nodes(control: ControlHttpClient) -> dict[bytes, NodeInfo]:
-    found = control.ListNodes(control_pb2.ListNodesRequest()).nodes_info
-    return {node.public_key: node for node in found}
+        state = state if key in members else f"has no file in {folder}, so it takes no part"
+        yield f"{members.get(key) or node.name or 'A node'} ({account_of(key)}) {state}."

@@ -63,7 +63,8 @@ def spend_by_round(axes: Axes, books: Books) -> None:
     numbers = [entry.round for entry in books.rounds]
     asked = np.zeros(len(numbers))
     for line in books.lines:
-        asked[line.round] += 0 if line.failure else line.bid / UNIT
+        if not (line.failure or line.recovered):
+            asked[line.round] += line.bid / UNIT
     axes.plot(numbers, [entry.spent / UNIT for entry in books.rounds], color=BLUE, label="Paid")
     axes.plot(numbers, asked.cumsum(), color=GREY, linestyle=":", label="Winners' bids")
     if books.budget <= 3 * books.rounds[-1].spent / UNIT:
@@ -131,7 +132,7 @@ def selections(axes: Axes, books: Books) -> None:
     count, last = len(books.clients), books.rounds[-1].round
     grid = np.zeros((min(count, 200), min(last, 400)), dtype=int)
     places = {client.account: place for place, client in enumerate(books.clients)}
-    for line in books.lines:
+    for line in (each for each in books.lines if not each.recovered):
         cell = places[line.account] * len(grid) // count, (line.round - 1) * grid.shape[1] // last
         grid[cell] = max(grid[cell], 2 if line.failure else 1)
     colours, extent = (

@@ -30,7 +30,7 @@ def write_report(folder: Path) -> Path:
         settings, summary = ledger.settings(), summarise(ledger)
         seen = summary, read_diagnostics(folder, summary.rounds)
         books = Books(ledger.rounds(), summary.clients, statement(ledger), settings.budget, *seen)
-        simulated = ledger.facts()["simulated"]
+        simulated, spent = ledger.facts()["simulated"], ledger.spent()
     known = [client for client in books.clients if books.noise(client) is not None]
     known.sort(key=lambda client: books.noise(client) or 0)
     books = replace(books, clients=known + [c for c in books.clients if books.noise(c) is None])
@@ -57,6 +57,7 @@ def write_report(folder: Path) -> Path:
         confusion=classes if len(classes) <= MOST_COLUMNS else (),
         recalls=recalls if len(classes) <= MOST_COLUMNS else sorted(recalls, key=lambda r: r[1]),
         books=books,
+        spent=spent,
         budget=to_millionths(settings.budget) if math.isfinite(settings.budget) else None,
         labels={client.account: client.label for client in books.clients},
         statements=statements,

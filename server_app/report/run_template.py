@@ -277,6 +277,6 @@ document.querySelectorAll("#clients th button").forEach((button, index) => {
 });
 </script>
 {% endif %}
-<p><small>Exactly {{ last.spent | money }} {{ settings.currency }} was earned.
+<p><small>Exactly {{ spent | money }} {{ settings.currency }} was earned.
 Model SHA-256: {{ last.model_sha256 }}</small></p>
 """

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,12 +53,16 @@ class Absent(BaseModel):
 
 
 class Summary(BaseModel):
-    """`earlier` scores the model that the run came after, on the same test samples."""
+    """`earlier` scores the model that the run came after, on the same test samples.
+
+    The pay includes that of the ledger's first `recoveries`.
+    """
 
     version: int = 1
     rounds: int
     accuracy: float | None
     total_paid: float
+    recoveries: int = 0
     model_sha256: str
     metrics: Metrics = Metrics()
     baseline: Metrics = Metrics()
@@ -121,6 +125,9 @@ def summarise(ledger: Ledger) -> Summary:
     payments: dict[str, list[Payment]] = {account: [] for account in sorted({*labels, *truth})}
     for payment in ledger.payments():
         payments[payment.account].append(payment)
+    recovered = Counter[str]()
+    for each in ledger.recoveries():
+        recovered[each.account] += each.amount
     appraisals, rows, weights = ledger.appraisals(), ledger.counted_rows(), _weights(ledger)
     valued = {account: each for account, each in ledger.valuations().items() if account in rows}
     all_worth = sum(each.worth for each in valued.values()) or 1
@@ -130,7 +137,7 @@ def summarise(ledger: Ledger) -> Summary:
             label=labels.get(account, account),
             times_selected=len(own),
             failures=sum(bool(payment.failure) for payment in own),
-            paid=to_units(sum(payment.amount for payment in own)),
+            paid=to_units(sum(payment.amount for payment in own) + recovered[account]),
             noise_score=next((p.noise_score for p in reversed(own) if not p.failure), None),
             estimated_noise=estimates.get(account),
             appraisal=appraisals.get(account),
@@ -156,7 +163,8 @@ def summarise(ledger: Ledger) -> Summary:
         data=data_of(ledger),
         rows_used=sum(client.rows or 0 for client in clients if client.weight),
         notices=list(_notices(ledger, clients)),
-        total_paid=to_units(rounds[-1].spent),
+        total_paid=to_units(ledger.spent()),
+        recoveries=len(ledger.recoveries()),
         model_sha256=rounds[-1].model_sha256,
         stopped=ledger.stop_reason(),
         beats_guessing=scores.beats_guessing(data_of(ledger).test_groups),
@@ -176,8 +184,13 @@ def _weights(ledger: Ledger) -> dict[str, float]:
 
 
 def _notices(ledger: Ledger, clients: Sequence[Client]) -> Iterator[str]:
-    """Of rows that are not in the model, or not counted."""
+    """Of pay that was recovered, and of rows that are not in the model or not counted."""
     last = ledger.last_round()
+    if recovered := ledger.recoveries():
+        yield (
+            f"The books were restored from a backup, and had lost {len(recovered)} awards that the "
+            f"nodes have proved. The pay includes {show(ledger.spent() - last.spent)} for those."
+        )
     if not last.round:
         return
     if last.model_sha256 == ledger.rounds()[0].model_sha256:

@@ -42,7 +42,7 @@ class SimulatedRoster(Roster):
         self.accounts, self.run_folder = list(admissions), str(run_folder.absolute())
         self.away: set[str] = set()
 
-    def connected(self, grid: Grid) -> dict[str, Member]:
+    def reachable(self, grid: Grid) -> dict[str, Member]:
         nodes, found = sorted(grid.get_node_ids()), {}
         for client, account in enumerate(self.accounts if nodes else ()):
             if account not in self.away:

@@ -36,7 +36,7 @@ class Evaluation:
 def ask(server: Server, aggregated: Aggregated, model: ArrayRecord, last: int) -> Evaluation:
     """Scores are due on schedule, and in any round that may prove to be the last."""
     settings, awarded = server.folder.settings, aggregated.assessed.awarded
-    round, spent = awarded.call.round, server.folder.ledger.last_round().spent
+    round, spent = awarded.call.round, server.folder.ledger.spent()
     left = server.market.available(spent + (paid := sum(aggregated.prices().values())))
     nearly_spent = left is not None and left < max(
         settings.max_bid * UNIT, paid * server.policy.by_worth

@@ -26,7 +26,8 @@ class Feedback:
         """As fields of a request. The losses are sent until the node has answered."""
         self._catch_up()
         self._sent[account] = len(self._losses[account])
-        return {"losses": [*self._losses[account]], "appraisal": self._appraisals.get(account)}
+        own = {"losses": [*self._losses[account]], "appraisal": self._appraisals.get(account)}
+        return own | {"rounds_run": self._read}
 
     def told(self, account: str) -> None:
         del self._losses[account][: self._sent.pop(account, 0)]

@@ -30,7 +30,7 @@ from strategies.round.admissions import Admissions
 from strategies.round.early_bids import EarlyBids
 from strategies.round.outbox import Outbox
 from strategies.round.suspensions import Suspensions
-from strategies.transport.broadcast import EXHAUSTED, Answer, Broadcast, Sender
+from strategies.transport.broadcast import EXHAUSTED, REMOVED, Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
 from strategies.values import CallForBids, Offer
@@ -51,7 +51,7 @@ class Market:
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
-        return to_millionths(budget) - spent if math.isfinite(budget) else None
+        return max(to_millionths(budget) - spent, 0) if math.isfinite(budget) else None
 
     def auction(self, grid: Grid, members: Mapping[str, Member], round: int) -> Auction | None:
         """The round's awards, safely in the ledger; None if money or privacy allows none.
@@ -62,6 +62,7 @@ class Market:
         if terms := self.ledger.terms(round):
             return Auction(terms, self.ledger.bids(round))
         bids, causes = self._bids(grid, members, round, early)
+        self.outbox.repair(grid, members, round, self.settings.bid_deadline)
         if not bids and set(causes.values()) == {EXHAUSTED}:
             if round == 1:
                 raise FpinError(f"No round could be run. {ALL_EXHAUSTED}")
@@ -77,6 +78,7 @@ class Market:
             return None
         known = self.ledger.labels()
         causes |= dict.fromkeys(known.keys() - members.keys(), AWAY)
+        causes |= dict.fromkeys(self.sender.roster.removed(causes), REMOVED)
         absences = [Absence(round, *item) for item in sorted(causes.items())]
         labels = {account: each.label for account, each in members.items() if account not in known}
         about = labels, absences, self.admissions.take_new()
@@ -148,7 +150,7 @@ class Market:
             np.array([bid.bid / UNIT for bid in active]),
             np.array([bid.samples for bid in active], dtype=np.float64),
             self.admissions.rows(bids),
-            self.ledger.last_round().spent / UNIT,
+            self.ledger.spent() / UNIT,
         )
 
     def clear(self, round: int, bids: Sequence[Bid]) -> Auction:
@@ -161,7 +163,7 @@ class Market:
         scored += [
             bid._replace(score=0.0, standing=SUSPENDED) for bid in bids if bid.account in suspended
         ]
-        available = self.available(self.ledger.last_round().spent)
+        available = self.available(self.ledger.spent())
         terms = terms_of(round, settings, rules_of(policy), scored, available)
         return Auction(terms, sorted(scored))
 

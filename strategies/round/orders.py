@@ -63,6 +63,7 @@ class Orders:
                 if answer.failure != OFFLINE:  # the link lists a dead node for up to a minute
                     self._awaited.remove(answer.account)
                     yield answer
+            self._awaited -= roster.removed(self._awaited)
             if last_look:
                 return
             time.sleep(roster.poll_seconds * bool(self._awaited))

@@ -8,10 +8,11 @@ from typing import Any
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fpin_core.ledger.entries import Payment, Receipt
+from fpin_core.ledger.entries import Account, Payment, Receipt
 from fpin_core.ledger.ledger import Ledger
-from fpin_core.protocol.messages import SETTLE, Acknowledgement, Proofs
+from fpin_core.protocol.messages import REPAIR, SETTLE, Acknowledgement, Claims, Proofs
 from strategies.round.feedback import Feedback
+from strategies.round.repair import recover, restoration
 from strategies.transport.broadcast import Broadcast, Sender
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
@@ -27,6 +28,7 @@ class Outbox:
         self._issued = Counter(payment.account for payment in ledger.payments())
         self._held = Counter[str]()
         self._sizes: dict[str, list[int]] = {}  # the last acknowledged, then those sent since
+        self._astray: dict[str, str] = {}  # the root of a checkpoint that these books lack
         self._feedback = Feedback(ledger) if sender.roster.want_proofs else None
 
     def note(self, payments: Iterable[Payment]) -> None:
@@ -54,7 +56,11 @@ class Outbox:
         if reply.receipts_held is not None:
             self._held[account] = min(reply.receipts_held, self._issued[account])
         if self._feedback:
-            self._sizes[account] = [reply.log_size or 0]
+            self._sizes[account] = [size := reply.log_size or 0]
+            self._astray.pop(account, None)
+            if size and not self._ledger.log.begins_with(size, reply.log_root):
+                self._astray[account], self._held[account] = reply.log_root, 0
+                del self._sizes[account]
             self._feedback.told(account)
 
     def can_prove_to(self, account: str) -> bool:
@@ -65,15 +71,36 @@ class Outbox:
         self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
     ) -> dict[str, str]:
         """Hand over what is due, and learn what each holds. Returns why any did not answer."""
-        broadcast, silent = Broadcast(self._sender, SETTLE, round, deadline), {}
-        for account, member in members.items():
-            broadcast.ask(account, member, **self.for_bid(account))
-        for answer in broadcast.send(grid):
+        requests = {account: self.for_bid(account) for account in members}
+        silent = self._hand_over(grid, members, round, deadline, requests)
+        return silent | self.repair(grid, members, round, deadline)
+
+    def repair(
+        self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
+    ) -> dict[str, str]:
+        """With those who have seen more than the books now hold. Returns why any failed."""
+        if not (astray := sorted(self._astray.keys() & members.keys())):
+            return {}
+        question, ledger = Broadcast(self._sender, REPAIR, round, deadline), self._ledger
+        roots = {each.size: each.root for each in ledger.log.checkpoints()}
+        for account in astray:
+            question.ask(account, members[account], roots=roots)
+        silent, requests = {}, {}
+        for answer in question.send(grid):
             try:
-                self.acknowledge(answer.account, answer.body(Acknowledgement))
+                found = answer.body(Claims)
             except Unusable as reason:
                 silent[answer.account] = str(reason)
-        return silent
+                continue
+            recover(ledger, Account(account := answer.account, members[account].label), found)
+            awarded = ledger.awards(ledger.last_round().round + 1)
+            self._sizes[account] = [found.kept]
+            due = self.for_bid(account, [a.round for a in awarded if a.account == account])
+            del self._sizes[account]
+            size = due["proofs"].checkpoint.size
+            due["proofs"].restoration = restoration(ledger, self._astray[account], found, size)
+            requests[account] = due
+        return silent | self._hand_over(grid, members, round, deadline, requests)
 
     def settle(
         self, grid: Grid, members: Mapping[str, Member], round: int, deadline: float
@@ -85,6 +112,24 @@ class Outbox:
             for account, reason in self.greet(grid, members, round, deadline).items():
                 log(WARNING, "%s has not taken its receipts: %s", account, reason)
                 del members[account]
+
+    def _hand_over(
+        self,
+        grid: Grid,
+        members: Mapping[str, Member],
+        round: int,
+        deadline: float,
+        requests: Mapping[str, dict[str, Any]],
+    ) -> dict[str, str]:
+        broadcast, silent = Broadcast(self._sender, SETTLE, round, deadline), {}
+        for account, fields in requests.items():
+            broadcast.ask(account, members[account], **fields)
+        for answer in broadcast.send(grid):
+            try:
+                self.acknowledge(answer.account, answer.body(Acknowledgement))
+            except Unusable as reason:
+                silent[answer.account] = str(reason)
+        return silent
 
     def _receipts_due(self, account: str) -> list[Receipt]:
         numbers = range(self._held[account] + 1, self._issued[account] + 1)
@@ -100,5 +145,8 @@ class Outbox:
             sizes.append(size)
             del sizes[1 : 1 - MOST_GUESSES]
         wanted = [(book, each.round) for each in receipts for book in ("awards", "payments")]
-        entries = [ledger.proof(book, round, account, size) for book, round in [*wanted, *more]]
+        entries = [ledger.proof(book, (round, account), size) for book, round in [*wanted, *more]]
+        if not self._held[account]:  # it is new to this server, or its disk is
+            own = (each.number for each in ledger.recoveries() if each.account == account)
+            entries[:0] = [ledger.proof("recoveries", [number], size) for number in own]
         return Proofs(checkpoint=checkpoint, growth=growth, entries=entries)

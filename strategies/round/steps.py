@@ -22,7 +22,7 @@ from strategies.round.inbox import Inbox
 from strategies.round.orders import Orders
 from strategies.round.server import Server
 from strategies.server_training import fine_tuned
-from strategies.transport.broadcast import OFFLINE
+from strategies.transport.broadcast import OFFLINE, REMOVED
 from strategies.transport.replies import Unusable
 from strategies.transport.roster import Member
 from strategies.values import CallForBids, Outcome, Update
@@ -81,10 +81,23 @@ def collect(server: Server, awarded: Awarded, replies: Iterable[Message]) -> Col
         if reply.next_bid and server.market.early.wanted_in(awarded.call.round):
             server.market.early.keep(answer.account, reply.next_bid)
     rows, is_private = awarded.call.rows, server.market.admissions.is_private
+    removed = server.federation.roster.removed(inbox.notes)
     updates = [
-        replace(u, rows=rows[u.account], private=is_private(u.account)) for u in inbox.updates()
+        replace(each, rows=rows[each.account], private=is_private(each.account))
+        for each in inbox.updates()
+        if each.account not in removed
     ]
-    return Collected(awarded, updates, failures)
+    if server.federation.roster.may_leave:  # a simulation shows what a false size does to a policy
+        updates = [_within_its_rows(each) for each in updates]
+    return Collected(awarded, updates, failures | dict.fromkeys(removed, REMOVED))
+
+
+def _within_its_rows(update: Update) -> Update:
+    """Most policies weigh a model by its samples, which are the node's own word."""
+    if (share := update.rows / max(update.samples, 1)) >= 1:
+        return update
+    loss_sum, importance = share * update.loss_sum, share * update.importance
+    return replace(update, samples=update.rows, loss_sum=loss_sum, importance=importance)
 
 
 @dataclass(frozen=True)

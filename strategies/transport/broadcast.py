@@ -19,7 +19,7 @@ from strategies.transport.waiting import GRACE, UNDECODABLE, replies_to
 
 LATE, OFFLINE, CRASHED = "no reply by the deadline", "the node was offline", "the node failed"
 REFUSES = "it refuses to work, as the key or the books are not those that it has seen"
-EXHAUSTED = "its privacy budget is used up"
+EXHAUSTED, REMOVED = "its privacy budget is used up", "the operator has removed it"
 _REASONS = {
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE: LATE,

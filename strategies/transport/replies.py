@@ -3,7 +3,7 @@
 from flwr.app import ConfigRecord, RecordDict
 from pydantic import ValidationError
 
-from fpin_core.protocol.messages import Description, EvaluateReply, R, TrainReply
+from fpin_core.protocol.messages import Claims, Description, EvaluateReply, R, TrainReply
 
 LARGEST_BODY, LARGEST_DESCRIPTION = 2**12, 2**23  # characters
 
@@ -24,7 +24,8 @@ def read_body(content: RecordDict, kind: type[R], token: str, round: int) -> R:
         raise Unusable("the reply has missing or extra parts")
     if not isinstance(text := body["json"], str):
         raise Unusable("the reply is not JSON")
-    if len(text) > (LARGEST_DESCRIPTION if kind in (Description, EvaluateReply) else LARGEST_BODY):
+    may_be_long = kind in (Description, EvaluateReply, Claims)
+    if len(text) > (LARGEST_DESCRIPTION if may_be_long else LARGEST_BODY):
         raise Unusable("the reply is too large")
     try:
         reply = kind.model_validate_json(text)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,8 @@ from fpin_core.config.groups import MarketSettings
 from fpin_core.config.settings import Settings
 from fpin_core.ledger.entries import Admission
 from fpin_core.ledger.run_folder import SECRET, RunFolder
-from fpin_core.protocol.member_file import MEMBERS, admissions_in
+from fpin_core.protocol.invitation import is_link_folder
+from fpin_core.protocol.member_file import MEMBERS, admissions_in, members_in
 from fpin_core.protocol.messages import Reply, Request
 
 
@@ -43,7 +44,18 @@ class Roster:
     answers: tuple[str, ...] = ()  # the kinds of message that need not be sent
 
     def connected(self, grid: Grid) -> dict[str, Member]:
-        """In account order."""
+        """The members, in account order."""
+        removed = self.removed(found := self.reachable(grid))
+        return {account: each for account, each in found.items() if account not in removed}
+
+    def removed(self, accounts: Iterable[str]) -> set[str]:
+        """On an `fpin link`, those that have no member's file now."""
+        if not (self.may_leave and is_link_folder(home := flower_home())):
+            return set()
+        return set(accounts) - {*map(account_of, members_in(home / MEMBERS))}
+
+    def reachable(self, grid: Grid) -> dict[str, Member]:
+        """With those that are `removed`, who are still due their receipts."""
         found = {account_of(node.public_key): node for node in grid.get_nodes()}
         return {key: Member(found[key].node_id, found[key].name or key) for key in sorted(found)}
 

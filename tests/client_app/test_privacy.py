@@ -23,6 +23,7 @@ from fpin_core.data.store import Samples
 from fpin_core.learning.accounting import Release
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.recipes.private_sgd import PrivateSgd
+from fpin_core.ledger.signing import Checkpoint
 from fpin_core.ledger.verify import first_difference
 from fpin_core.protocol import messages
 from fpin_core.protocol.flower_private import become_server
@@ -49,6 +50,10 @@ FIELDS = {
     "trains_alone": UNSENT,
     "receipts_held": FIXED,
     "log_size": FIXED,
+    "log_root": FIXED,
+    "kept": FIXED,
+    "first_lost": FIXED,
+    "claims": FIXED,
     "next_bid": NOISED,
     "bid": NOISED,
     "samples": NOISED,
@@ -82,7 +87,7 @@ class Operator:
         content = pack(Request(**fields), to_record(self.model), notes and to_record(notes))
         context = Context(1, 2, self.node.config, RecordDict(), {})
         with mock.patch("client_app.own_site.ProofChecker") as checker:  # it keeps no books
-            checker().take.return_value = checker().proofs.checkpoint.size = 1
+            checker().take.return_value = Checkpoint("r", 1, "0" * 64, "", "")
             return client_app.app(Message(content, 2, kind), context)
 
     def train(self, **more):
@@ -93,7 +98,7 @@ class Operator:
         most = {"details": True, "survey": True, "alone": True, "recipe": "robust-fl"}
         most |= {"next_bid": True}
         kinds = [*client_app.app._registered_funcs]
-        assert len(kinds) == 5
+        assert len(kinds) == 6
         sent = {}
         for kind in kinds:
             reply = self.ask(kind.removesuffix(".default"), {"centres": np.ones(3)}, **most)
@@ -257,6 +262,32 @@ def test_spending_lasts_across_runs_and_a_spent_node_stops_bidding_but_has_been_
     for key in BUDGET:
         del nodes[0].config[key]
     assert Operator(nodes[0]).ask("query.bid").error.code == messages.WRONG_NODE_SETTINGS
+
+
+@pytest.mark.parametrize(
+    "lost", ["the file", "the file's last jobs", "the folder's", "the machine's"]
+)
+def test_deleting_or_restoring_the_privacy_file_does_not_reset_what_was_spent(lost, caplog):
+    market = MARKET | {"policy": "fedavg"}
+    deploy(nodes := [private(0), Node(1)], **market, rounds=1)
+    folder, home = nodes[0].folder, Path(".fpin")
+    for place in (folder, home):
+        shutil.copytree(place, f"old-{place.name}")
+    deploy(nodes, **market, rounds=2, resume=True)
+    spent = last_standing(folder)
+    (folder / "privacy.sqlite").unlink()
+    if lost == "the file":
+        shutil.rmtree(home)
+    elif lost == "the file's last jobs":
+        shutil.copy(f"old-{folder.name}/privacy.sqlite", folder)
+    for place in {"the folder's": [folder], "the machine's": [folder, home]}.get(lost, ()):
+        shutil.rmtree(place)
+        shutil.copytree(f"old-{place.name}", place)
+    assert last_standing(folder) == spent or lost == "the machine's"  # there the books must tell
+    deploy(nodes, **market, rounds=5, resume=True)
+    assert nodes[0].failures() == [None] * 3
+    assert len({bid.samples for n in (1, 3) for bid in ledger().bids(n)} - {100}) <= 1
+    assert "They count as spent" in caplog.text
 
 
 def test_a_simulation_repeats_and_ends_well_when_every_budget_is_used_up():

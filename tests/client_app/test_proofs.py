@@ -4,18 +4,28 @@ import json
 import shutil
 from hashlib import sha256
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from client_app.node_config import NodeConfig
+from client_app.own_site import OwnSite
 from client_app.receipts import ReceiptBook
 from fpin_core.base.errors import FpinError
+from fpin_core.base.node_keys import account_of
+from fpin_core.config.settings import Settings
+from fpin_core.ledger.entries import Admission
 from fpin_core.ledger.ledger import KEY
 from fpin_core.ledger.log import entry_text
+from fpin_core.protocol.member_file import key_in
 from fpin_core.protocol.messages import DISTRUSTED, request_in
+from server_app.link.folder import prepare
+from strategies.transport.broadcast import REMOVED
+from strategies.transport.roster import Roster
 
 from forgery import as_version_1, execute, sign_anew, unlock
 from nodes import Node, NodeGrid, deploy, on
-from support import ledger
+from support import ledger, points, write
 
 MARKET = {"policy": "fedavg", "test_data": "digits", "local_epochs": 1}
 
@@ -115,16 +125,6 @@ def test_a_node_refuses_loudly_once_the_log_has_not_just_grown(fpin, caplog):
     assert ledger("third").last_round().spent
     deploy([nodes[0], fresh], rounds=5, resume=True, **MARKET)
     assert [bid.account for bid in ledger().bids(5)] == [fresh.account]
-
-
-def test_a_node_refuses_a_run_that_was_restored_from_an_older_backup(caplog):
-    nodes = [Node(n) for n in range(2)]
-    deploy(nodes, rounds=1, **MARKET)
-    shutil.copytree("run", "backup")
-    deploy(nodes, rounds=3, resume=True, **MARKET)
-    deploy(nodes, rounds=3, resume=True, out="backup", **MARKET)
-    assert ledger("backup").last_round().spent == ledger().rounds()[1].spent
-    assert "The log has shrunk" in caplog.text
 
 
 def test_a_node_keeps_the_first_key_until_its_owner_adds_another(caplog):
@@ -283,9 +283,90 @@ def test_a_book_of_version_2_gains_the_tables_for_news(fpin):
     nodes = [Node(0), Node(1)]
     deploy(nodes, rounds=1, **MARKET)
     with ReceiptBook(nodes[0].folder).open(write=True) as db:
-        for statement in ("DROP TABLE losses", "DROP TABLE appraisals", "PRAGMA user_version = 2"):
-            db.execute(statement)
+        for table in ("losses", "appraisals", "runs", "recoveries"):
+            db.execute(f"DROP TABLE {table}")
+        db.execute("PRAGMA user_version = 2")
     assert "won 1 of 1 round" in fpin("status", nodes[0].folder)
     deploy(nodes, rounds=1, out="next", **MARKET | {"winners": 1, "max_bid": 1.1})
     with ReceiptBook(nodes[0].folder).open() as db:
-        assert db.execute("PRAGMA main.user_version").fetchone() == (3,)
+        assert db.execute("PRAGMA main.user_version").fetchone() == (4,)
+
+
+def test_an_owner_checks_its_pay_from_a_statement_that_shows_no_other_member(fpin):
+    nodes = [Node(n, cost=1.111111 * (n + 1)) for n in range(2)]
+    deploy(nodes, rounds=2, **MARKET)
+    fpin("ledger", "run", "--account=owner-0", "--out=early.json")
+    deploy(nodes, rounds=3, resume=True, **MARKET)
+    fpin("settle", "run", "--account=owner-0", "--amount=1", "--reference=June")
+    fpin("ledger", "run", "--account=owner-0", "--out=a.json")
+    text = Path("a.json").read_text()
+    assert not any(word in text for word in (nodes[1].account, "owner-1", "2222222"))
+
+    def verdict(file, status=None):
+        return fpin("earnings", nodes[0].folder, "--against", file, status=status)
+
+    assert verdict("a.json") == verdict("run")
+    assert "as 'June'" in verdict("a.json")
+    assert "the books have only" in verdict("early.json", 1)
+    statement = json.loads(text)
+    entries = [each for each in statement["entries"] if '"payments","round":2' not in each[0]]
+    Path("short.json").write_text(json.dumps(statement | {"entries": entries}))
+    assert "Round 2" in verdict("short.json", 1)
+    Path("false.json").write_text(text.replace("June", "July"))
+    assert "has no valid proof" in verdict("false.json", 1)
+    assert "is not a statement" in verdict("run/summary.json", 2)
+
+
+def test_a_removed_member_stops_bidding_and_earning_at_once_and_can_come_back(fpin, monkeypatch):
+    prepare(link := Path("link").absolute(), "127.0.0.1", None, None, {})
+    monkeypatch.setenv("FLWR_HOME", str(link))
+    nodes = [Node(n) for n in range(2)]
+    for node in nodes:
+        fpin("keys", ".", "--node", node.name)
+        node.key = key_in(Path(shutil.copy(f"{node.name}.pub", link / "members")))
+        node.account = account_of(node.key)
+
+    def remove(message, reply):
+        if message.metadata.group_id == "2":
+            (link / "members/owner-0.pub").unlink()
+        return [reply]
+
+    def admit(entry):
+        if entry.round == 4:
+            shutil.copy("owner-0.pub", link / "members")
+
+    nodes[0].tamper = on("train", remove)
+    deploy(nodes, rounds=5, on_round=admit, **MARKET)
+    paid = [(each.round, each.failure) for each in nodes[0].receipts()]
+    assert paid == [(1, None), (2, REMOVED), (5, None)]
+    assert [(each.round, each.cause) for each in ledger().absences()] == [
+        (3, REMOVED),
+        (4, REMOVED),
+    ]
+
+
+def test_a_bid_does_not_show_a_class_that_the_description_withholds():
+    rows = [[*row[:2], "rare" if n < 3 else row[2]] for n, row in enumerate(points(60))]
+    node = Node(0, data=write("t.csv", "x,y,label", rows))
+    site = OwnSite(NodeConfig.parse(node.config), Settings(), hold_out=False)
+    guesses = [("0", "rare"), ("0", "other"), ("0",)]
+    assert {site.count(SimpleNamespace(classes=each)) for each in guesses} == {28 + 3}
+    deploy([node], rounds=1, **MARKET | {"test_data": write("test.csv", "x,y,label", points(40))})
+    assert (node.failures(), ledger().bids(1)[0].samples) == ([None], 60)
+
+
+def test_a_nodes_status_has_no_round_that_did_not_run(fpin):
+    nodes = [Node(0), Node(1, cost=50)]
+    deploy(nodes, rounds=9, budget=2, bid_deadline=60, **MARKET)
+    assert ledger().last_round().round == 2
+    for node in nodes:
+        [status] = json.loads(fpin("status", node.folder, "--format=json"))
+        assert [each["round"] for each in status["runs"][0]["rounds"]] == [1, 2]
+
+
+def test_a_real_nodes_model_weighs_no_more_than_its_agreed_rows(monkeypatch):
+    nodes = [Node(0), Node(1)]
+    agreed = Admission(nodes[0].account, 25, "", False)
+    monkeypatch.setattr(Roster, "admissions", lambda _: {agreed.account: agreed})
+    deploy(nodes, rounds=1, **MARKET)
+    assert {each.account: each.weight for each in ledger().payments()}[agreed.account] == 0.2

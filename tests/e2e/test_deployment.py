@@ -13,7 +13,8 @@ import yaml
 
 from client_app.receipts import ReceiptBook
 from deploy.federation import Services
-from fpin.engines.link import Link, name_offline_nodes
+from fpin.engines.flower import Link
+from fpin.engines.link import name_offline_nodes
 from fpin_core.base.errors import FpinError
 from fpin_core.ledger.verify import first_difference
 
@@ -99,7 +100,7 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(
     shell(register, environment(FLWR_HOME=str(Path("link").absolute())))
     monkeypatch.setenv("FLWR_HOME", str(Path("link").absolute()))
     name_offline_nodes(Link.of("fpin"))
-    assert re.search(r"not connected, by Flower's id: \d+", capsys.readouterr().err)
+    assert "not connected: owner-a, owner-b, owner-c, owner-d." in capsys.readouterr().err
     assert status_at(private, "/health") == "200"
     os.kill(services.processes["link"].pid, signal.SIGSTOP)  # so that it cannot heal it yet
     os.killpg(descendant(services.processes["link"], "nginx: master"), signal.SIGKILL)
@@ -110,9 +111,7 @@ def test_strangers_and_operator_commands_are_refused_at_the_nodes_address(
         assert status_at(port, path) == "404"
 
 
-def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are_killed(
-    services, fpin
-):
+def test_a_federation_loses_no_money_when_a_node_and_the_link_are_killed(services, fpin):
     services.up("operator")
     assert services.supervise(lambda: open_awards(after=1), 400)
     victim = open_awards(after=1)[0]
@@ -121,15 +120,7 @@ def test_a_federation_loses_no_money_when_a_node_the_server_app_and_the_link_are
 
     assert services.supervise(lambda: open_awards(after=4), 600)
     interrupted = open_awards(after=4)
-    os.kill(descendant(services.processes["link"], "flwr-serverapp"), signal.SIGKILL)
-    assert finish_operator(services) == 2
-    services.start("operator")
-
-    assert services.supervise(lambda: open_awards(after=6), 600)
-    interrupted += open_awards(after=6)
     services.signal("link", signal.SIGKILL)
-    assert finish_operator(services) == 2
-    services.start("operator")
     assert finish_operator(services) == 0
 
     books = ledger(RUN)

@@ -18,6 +18,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import released
 from processes import commands_in, environment, flower_simulation, free_ports, shell
 from support import PROJECT, books
 
@@ -169,8 +170,10 @@ def test_the_deployment_guide_takes_three_commands_each_to_a_paid_round(without_
     assert accuracy("runs/first") > 0.8  # one of its nodes lacks two classes
 
 
-def test_flowers_own_commands_work_as_the_manual_has_them(scripts, tmp_path):
-    script = with_free_ports(commands_in("docs/flower-commands.md"), (9443, 8000, 9101, 9102))
+@pytest.mark.parametrize("manual", ["today's", "the released"])
+def test_flowers_own_commands_work_as_the_manual_has_them(scripts, tmp_path, releases, manual):
+    top = PROJECT if manual == "today's" else releases[released.LATEST]
+    script = with_free_ports(commands_in(top / "docs/flower-commands.md"), (9443, 8000, 9101, 9102))
     printed = shell(script, environment(scripts, HOME=os.fspath(tmp_path)))
     assert "signed them for this node" in printed
     assert accuracy("runs/first") > 0.8

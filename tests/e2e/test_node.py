@@ -64,7 +64,9 @@ class Federation:
         self.start("link", self.home, "--address=::1", f"--port={port}", f"--link-port={private}")
         with chdir(top):
             self.data = Node(0).data
-        self.own.write_text(f'data = "{self.data}"\ncost = 1\nstate-dir = "state"\n')
+        self.own.write_text(
+            f'data = "{self.data}"\ncost = 1\nepsilon = "none"\nstate-dir = "state"\n'
+        )
         wait_until((self.home / "invitation.toml").exists)
         self.start_node()
         wait_until(lambda: "has not admitted this node" in self.log.read_text())
@@ -177,7 +179,7 @@ def test_a_link_with_another_certificate_ends_the_node_with_status_2(federation,
     other = link_files(Path(), ["::1"], 1, 2)["ca.crt"].decode()
     invitation = Invitation.read(federation.home / "invitation.toml")
     Path("i.toml").write_text(invitation.model_copy(update={"certificate": other}).to_toml())
-    Path("b.toml").write_text(f'data = "{federation.data}"\ncost = 1')
+    Path("b.toml").write_text(f'data = "{federation.data}"\ncost = 1\nepsilon = "none"')
     assert "does not prove that it is the link" in shell("fpin node i.toml b.toml", status=2)
     assert federation.node.poll() is None  # or else the second would run for good
     twice = "node", federation.home / "invitation.toml", federation.own

@@ -53,10 +53,8 @@ def test_its_shell_examples_run(old):
     with flower_simulation() as env:
         for page in pages:
             script, today = commands_in(page), PROJECT / "docs" / page.name
-            # The pages with real nodes cannot run here. The operator's tutorial sets max-bid too.
-            needs_nodes = page.stem in ("deployment", "flower-commands")
-            same = script.replace(" --set max-bid=5", "") if needs_nodes else script
-            if not today.exists() or same != commands_in(today):
+            needs_nodes = page.stem in ("deployment", "flower-commands")  # as test_installed.py has
+            if not needs_nodes and (not today.exists() or script != commands_in(today)):
                 shutil.copytree("examples", Path(page.stem, "examples"))
                 assert "Traceback" not in shell(f"cd {page.stem}\n{script}", env)
 

@@ -37,8 +37,11 @@ MOST_THREADS, MOST_THREADS_TO_A_GPU = 16, 4  # each holds a batch in memory
 Encoded = tuple[Data, dict[int, np.ndarray], dict[int, str]]
 
 
-def encoded(data: Data, settings: DataSettings, source: str) -> Encoded:
-    """The data as it is stored, each encoded column's vectors by place, and the bad rows."""
+def encoded(data: Data, settings: DataSettings, source: str, judged: bool = True) -> Encoded:
+    """The data as it is stored, each encoded column's vectors by place, and the bad rows.
+
+    Texts that are `judged` are refused if the encoder cannot read most of them.
+    """
     held = data.held() if data.is_table else []
     places = [place for place, each in enumerate(held) if each.kind in ENCODED]
     if not settings.encoder:
@@ -54,7 +57,7 @@ def encoded(data: Data, settings: DataSettings, source: str) -> Encoded:
     load = loader(settings, "text" if settings.text_columns else "picture")
     for place in places:
         codes = data.inputs[:, place].astype(np.intp)
-        if held[place].kind == "text" and len(codes):
+        if held[place].kind == "text" and len(codes) and judged:
             refuse_problems(found := _text_findings(held[place], codes, load(), settings, source))
             data = replace(data, findings=[*data.findings, *found])
         vectors[place], unread = vectors_of(held[place], settings, load)

@@ -48,9 +48,13 @@ class Values(NamedTuple):
 
 
 class Cells:
-    """Each distinct cell is read once. A column that its file has typed is not read at all."""
+    """Each distinct cell is read once. A column that its file has typed is not read at all.
 
-    def __init__(self, name: str, column: pl.Series) -> None:
+    If it is `thorough`, what `read` makes of a number, a date or a time depends on no other cell.
+    """
+
+    def __init__(self, name: str, column: pl.Series, thorough: bool = False) -> None:
+        self._thorough = thorough
         self.name, self.typed = spaced(name)[:LONGEST_NAME], column.dtype.is_numeric()
         self.is_plain = not (column.dtype.is_nested() or column.dtype == pl.Binary)
         odd = column.dtype.is_float() and not np.isfinite(float(column.sum()))
@@ -108,7 +112,7 @@ class Cells:
 
     @cached_property
     def dates(self) -> Twofold:
-        return Twofold(days_in(self.words[0]), self.counts)
+        return Twofold(days_in(self.words[0], self._thorough), self.counts)
 
     @cached_property
     def unit(self) -> str:
@@ -176,7 +180,7 @@ class Cells:
             return Values(self.column.cast(pl.Float64).to_numpy())
         odd: dict[str, np.ndarray] = {}
         if format.kind == "time":
-            values = times_in(self.words[0])
+            values = times_in(self.words[0], self._thorough)
         elif format.kind == "date":
             days, at_odds = self.dates.settled(format.order)
             odd[f"but the column has its {format.order}" if format.order else OPEN_DATE] = at_odds

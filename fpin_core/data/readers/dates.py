@@ -22,39 +22,37 @@ _FAR_AHEAD = 70 * 365.25  # 2040: "50" would be read as 2050, but may be a year 
 _SAMPLE = 200  # the cells that choose the formats to try on the rest
 
 
-def days_in(cells: pl.Series) -> dict[str, Floats]:
-    """Under each order of day and month. NaN where a cell is no date."""
+def days_in(cells: pl.Series, thorough: bool = False) -> dict[str, Floats]:
+    """Under each order of day and month. NaN where a cell is no date.
+
+    Unless it is `thorough`, a format is tried only if it fits a sample of the cells.
+    """
     cells = cells.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(_ZONE, "$1")
-    days = np.full(len(cells), np.nan)
-    for _ in range(2):  # a rare format shows only once the common ones are gone
-        days = _filled_in(days, cells, _PLAIN)
-    return {
-        name: _filled_in(days, cells, [m.join([*order, y]) for m, y in product("/-", _YEARS)] * 2)
+    passes = 1 if thorough else 2  # a rare format shows only once the common ones are gone
+    days = _filled_in(np.full(len(cells), np.nan), cells, _PLAIN * passes, thorough)
+    forms = {
+        name: [mark.join([*order, year]) for mark, year in product("/-", _YEARS)]
         for name, order in _ORDERS.items()
     }
+    return {name: _filled_in(days, cells, forms[name] * passes, thorough) for name in forms}
 
 
-def times_in(cells: pl.Series) -> Floats:
+def times_in(cells: pl.Series, thorough: bool = False) -> Floats:
     """Times of day, as shares of one."""
     days = np.full(len(cells), np.nan)
-    return (
-        _filled_in(days, "1970-01-01 " + cells, ["%Y-%m-%d"])
-        if cells.str.contains(":").any()
-        else days
-    )
+    if not (timed := cells.str.contains(":")).any():
+        return days
+    dated = ("1970-01-01 " + cells).set(~timed, "")
+    return _filled_in(days, dated, ["%Y-%m-%d"], thorough)
 
 
-def _filled_in(days: Floats, cells: pl.Series, dates: list[str]) -> Floats:
-    days, left = (
-        days.copy(),
-        np.flatnonzero(np.isnan(days) & cells.str.contains(_LIKE_A_DATE).to_numpy()),
-    )
-    for date, time in product(dates, _TIMES):
-        if (
-            len(left)
-            and np.isfinite(_as(cells.gather(left[:: len(left) // _SAMPLE + 1]), date + time)).any()
-        ):
-            days[left] = _as(cells.gather(left), date + time)
+def _filled_in(days: Floats, cells: pl.Series, dates: list[str], thorough: bool) -> Floats:
+    days = days.copy()
+    left = np.flatnonzero(np.isnan(days) & cells.str.contains(_LIKE_A_DATE).to_numpy())
+    for form in (date + time for date, time in product(dates, _TIMES)):
+        sample = cells.gather(left[:: len(left) // _SAMPLE + 1])
+        if len(left) and (thorough or np.isfinite(_as(sample, form)).any()):
+            days[left] = _as(cells.gather(left), form)
             left = left[np.isnan(days[left])]
     return days
 

@@ -73,14 +73,18 @@ class Frame:
 
 def read_frame(path: Path, columns: Sequence[str], as_text: Callable[[str], bool]) -> Frame:
     """The table that has all of `columns`. A heading that is `as_text` keeps its text."""
-    if path.is_file() and path.stat().st_size > LARGEST_FILE:
-        raise FpinError(f"{path} is larger than the limit of 4 GiB.")
+    check_size(path)
     if path.suffix.lower() == ".parquet":
         return _parquet(path, columns)
     if path.suffix.lower() in WORKBOOKS:
         return _workbook(path, columns)
     header = csv_header(path, columns)
-    return _regular_csv(path, header, as_text) or _of_rows(path, header, csv_records(path, header))
+    return _regular_csv(path, header, as_text) or of_rows(path, header, csv_records(path, header))
+
+
+def check_size(path: Path) -> None:
+    if path.is_file() and path.stat().st_size > LARGEST_FILE:
+        raise FpinError(f"{path} is larger than the limit of 4 GiB.")
 
 
 def _regular_csv(path: Path, header: Header, as_text: Callable[[str], bool]) -> Frame | None:
@@ -153,7 +157,7 @@ def _is_regular(frame: Frame) -> bool:
     return 0 < len(frame) == breaks + (ending != b"\n")
 
 
-def _of_rows(path: Path, header: Header, records: Iterable[Record]) -> Frame:
+def of_rows(path: Path, header: Header, records: Iterable[Record]) -> Frame:
     width, rows = len(header.names), body(path, header, records)
     columns = [pl.Series(dtype=pl.String) for _ in range(width)]
     lines: list[int] = []
@@ -186,19 +190,22 @@ def _parquet(path: Path, columns: Sequence[str]) -> Frame:
     return Frame(path, header, cells, np.arange(table.height) + 1)
 
 
-def _workbook(path: Path, columns: Sequence[str]) -> Frame:
-    """The one sheet that has `columns`."""
+def sheets_of(path: Path) -> dict[str, list[Record]]:
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            return {
+                name: [*_records(book.get_sheet_by_name(name).to_python(skip_empty_area=False))]
                 for name in book.sheet_names
             }
     except (OSError, CalamineError) as error:
         raise FpinError(f"{path} is not a readable workbook: {error}.") from None
-    headers, errors = {}, []
+
+
+def _workbook(path: Path, columns: Sequence[str]) -> Frame:
+    """The one sheet that has `columns`."""
+    sheets, headers, errors = sheets_of(path), {}, []
     for name, rows in sheets.items():
-        top = (Header(*record) for record in _records(rows[:HEADER_WITHIN]) if any(record[1]))
+        top = (Header(*record) for record in rows[:HEADER_WITHIN] if any(record[1]))
         try:
             headers[name] = find_header(path, top, columns)
         except FpinError as error:
@@ -211,7 +218,7 @@ def _workbook(path: Path, columns: Sequence[str]) -> Frame:
             f"{path} has such a table on several sheets: {listed(tables)}. Give each its own file."
         )
     header = headers[tables[0]]
-    return _of_rows(path, header, islice(_records(sheets[tables[0]]), header.line, None))
+    return of_rows(path, header, sheets[tables[0]][header.line :])
 
 
 def _records(rows: Iterable[Sequence[Any]]) -> Iterable[Record]:

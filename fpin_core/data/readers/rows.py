@@ -18,8 +18,9 @@ from fpin_core.base.files import open_text
 from fpin_core.data.spelling import column_places, fold, heading, spaced
 
 HEADER_WITHIN = 50  # lines
+TOTALS = frozenset(["total", "totals", "sum", "grand total"])
 _SAMPLE = 20_000  # characters
-_SAVE_AS = "'CSV UTF-8'"
+SAVE_AS = "'CSV UTF-8'"
 _END = "\x03"  # a line that we add, and that an open quote takes into its cell
 
 Record = tuple[int, list[str]]  # a line's number, and its cells
@@ -68,7 +69,7 @@ def suggestion(name: str, names: Sequence[str]) -> str:
 
 def csv_header(path: Path, columns: Sequence[str]) -> Header:
     """CleverCSV tells the separator, from the first line that names the first column and on."""
-    with open_text(path, _SAVE_AS) as file:
+    with open_text(path, SAVE_AS) as file:
         top = list(islice(file, HEADER_WITHIN))
     start = next((n for n, line in enumerate(top) if fold(columns[0]) in fold(line)), 0)
     sample = "".join(line for line in top[start:] if line.strip())[:_SAMPLE].replace("\0", "")
@@ -84,7 +85,7 @@ def csv_header(path: Path, columns: Sequence[str]) -> Header:
 
 def csv_records(path: Path, header: Header) -> Iterator[Record]:
     """The lines below the header. A stray quote would take rows into its cell, so it is refused."""
-    with open_text(path, _SAVE_AS) as file, suppress(csv.Error):
+    with open_text(path, SAVE_AS) as file, suppress(csv.Error):
         lines, raw = tee(chain(islice(file, header.line, None), [_END]))
         reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
         line = header.line + 1
@@ -141,7 +142,7 @@ def body(path: Path, header: Header, records: Iterable[Record]) -> Iterator[Reco
 
 def says_total(cells: Iterable[str]) -> bool:
     """A last row is one of totals if it also `adds_up`: a client may be called Total too."""
-    return bool({"total", "totals", "sum", "grand total"} & {fold(c).rstrip(":") for c in cells})
+    return bool(TOTALS & {fold(c).rstrip(":") for c in cells})
 
 
 def adds_up(above: float, last: float) -> bool:

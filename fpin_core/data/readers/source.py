@@ -29,10 +29,24 @@ def read_source(source: str, settings: DataSettings) -> Data:
     return read_table(path, settings)
 
 
-def _read_folder(folder: Path, settings: DataSettings) -> Data:
+def training_file(folder: Path, settings: DataSettings) -> Path | None:
+    """None for a folder of pictures."""
     files = parts.data_files(folder)
     inner = (file for each in visible(folder) if each.is_dir() for file in images.files_under(each))
     if not files or (not settings.picture_column and any(map(images.is_picture, inner))):
+        return None
+    train = files[0] if len(files) == 1 else formats.split_of(files, formats.TRAIN_NAMES)
+    if train is None:
+        raise FpinError(
+            f"{folder} holds {listed([file.name for file in files])}, and none is called train. "
+            "Name one file, or set partition = 'natural' if each is a site's."
+        )
+    return train
+
+
+def _read_folder(folder: Path, settings: DataSettings) -> Data:
+    files = parts.data_files(folder)
+    if (train := training_file(folder, settings)) is None:
         data = images.read_image_folder(folder, settings.image_size)
         if files and len(set(data.labels)) < 2:
             raise FpinError(
@@ -40,12 +54,6 @@ def _read_folder(folder: Path, settings: DataSettings) -> Data:
                 "set picture-column."
             )
         return data
-    train = files[0] if len(files) == 1 else formats.split_of(files, formats.TRAIN_NAMES)
-    if train is None:
-        raise FpinError(
-            f"{folder} holds {listed([file.name for file in files])}, and none is called train. "
-            "Name one file, or set partition = 'natural' if each is a site's."
-        )
     test = formats.split_of([file for file in files if file != train], formats.TEST_NAMES)
     tests = [*filter(None, [test])]
     read = parts.read_each(

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from fpin.engines.link import Link, submit
+from fpin.engines.flower import Link
+from fpin.engines.link import submit
 from fpin_core.base import machine
 from fpin_core.base.errors import FpinError
 from fpin_core.learning.learner import Learner

@@ -108,7 +108,9 @@ def test_a_reader_leaves_version_1_as_it_is_and_a_resume_signs_it_and_says_so(fp
     run()
     as_version_1()
     before = Path("run/ledger.sqlite").read_bytes()
-    assert "Up to round 4, the first release left it unsigned" in fpin("ledger", "run", "--verify")
+    assert "Up to round 4, the first release left it unsigned" in fpin(
+        "ledger", "run", "--verify", "--first-release"
+    )
     assert "client-01" in fpin("owed", "run")
     assert ledger().measures() == []
     assert Path("run/ledger.sqlite").read_bytes() == before

@@ -38,7 +38,7 @@ def original(tmp_path_factory):
             settle = ["settle", "run", "--account", name, f"--reference={name}"]
             assert not main([*settle, "--amount=1"])
             assert not main([*settle, "--reverse"])
-        assert {book for book, _ in ledger().rows()} == BOOKS.keys()
+        assert {book for book, _ in ledger().rows()} == BOOKS.keys() - {"recoveries"}
     return top / "run"
 
 
@@ -261,3 +261,20 @@ def test_the_operators_key_lasts_from_run_to_run_and_stays_out_of_the_run_folder
     assert nodes[0].failures() == [None, None]
     assert "moved.key" not in repr(grid.sent)
     assert ledger().facts()[KEY] in fpin("ledger", "run", "--verify")
+
+
+def test_books_without_signatures_verify_only_if_the_user_says_that_they_are_old(fpin):
+    run()
+    as_version_1()
+    assert "has no signatures" in fpin("ledger", "run", "--verify", status=1)
+    assert "Verified" in fpin("ledger", "run", "--verify", "--first-release")
+
+
+@pytest.mark.parametrize(
+    "change", ["UPDATE policy_state SET state = x'00'", "DELETE FROM policy_state"]
+)
+def test_the_policys_state_is_signed_too(fpin, change):
+    run()
+    execute(change)
+    assert "the policy's state" in fpin("ledger", "run", "--verify", status=1)
+    assert "the policy's state" in fpin("resume", "run", "--set=rounds=5", fails=True)
