@@ -131,9 +131,10 @@ def samples_to_tell(manifest: Manifest, classes: Sequence[str], hold_out: bool) 
 
     Those of a class that the node does not name always count, or a bid would answer a guess at it.
     """
-    counts, named = manifest.counts(hold_out)[0], set(named_classes(manifest))
+    counts = manifest.counts(hold_out)[0]
     if not classes:
         return sum(counts)
+    named = set(named_classes(manifest))
     rows = zip(manifest.classes, counts, class_places(manifest.classes, classes), strict=True)
     return sum(count for name, count, place in rows if place >= 0 or name not in named)
 

@@ -74,6 +74,10 @@ def true_noise(out):
     return {account: each["noise"] for account, each in clients.items()}
 
 
+def verified(fpin, out, commit):
+    return fpin("ledger", out, "--verify", *["--first-release"] * (commit != released.LATEST))
+
+
 @each_release
 def test_simulations_open_verify_and_resume_as_they_were_recorded(fpin, releases, commit):
     """The table has a row number and a class of NA. Its run left policy and noise to defaults."""
@@ -108,7 +112,7 @@ def test_simulations_open_verify_and_resume_as_they_were_recorded(fpin, releases
             stored["accuracy"],
         )
         fpin("report", out)
-        assert "Verified: 2 rounds" in fpin("ledger", out, "--verify")
+        assert "Verified: 2 rounds" in verified(fpin, out, commit)
         if out in ("table", "appraised"):
             later = api.run(after=opened, out=f"after-{out}", rounds=2, alternatives="none").summary
             assert later.earlier.accuracy == pytest.approx(stored["accuracy"], abs=0.03)
@@ -161,7 +165,7 @@ def test_a_deployment_and_its_nodes_go_on(fpin, releases, commit):
     released.python(releases[commit], script)
     nodes = [Node(n, **own[n]) for n in range(3)]
     held, spent = nodes[0].receipts(), last_standing(nodes[1].folder)
-    assert "Verified: 2 rounds, 60.00 paid" in fpin("ledger", "run", "--verify")
+    assert "Verified: 2 rounds, 60.00 paid" in verified(fpin, "run", commit)
     assert "The books agree" in fpin("earnings", nodes[0].folder, "--against", "run")
     assert "won" in fpin("status", nodes[0].folder)
     assert "labels look wrong" in fpin("labels", nodes[0].folder)

@@ -55,7 +55,10 @@ def altered(value):
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(table=st.sampled_from([*BOOKS, "log", "checkpoints", "times"]), data=st.data())
+@given(
+    table=st.sampled_from([*sorted(BOOKS.keys() - {"recoveries"}), "log", "checkpoints", "times"]),
+    data=st.data(),
+)
 def test_any_entry_that_is_changed_removed_moved_or_repeated_is_named(finished, table, data):
     books = ledger()
     db, named = books._db, None

@@ -18,9 +18,7 @@ from support import NO_MODEL, policy
 SEEDS = st.integers(0, 10**6)
 OURS = pytest.mark.parametrize("name", ["fpin-plus", "fpin-appraised"])
 UNSENT = SimpleNamespace(roster=SimpleNamespace(want_proofs=False))
-EMPTY = SimpleNamespace(
-    payments=list, admissions=dict, counted_rows=dict, last_round=lambda: SimpleNamespace(spent=0)
-)
+EMPTY = SimpleNamespace(payments=list, admissions=dict, counted_rows=dict, spent=int)
 
 
 class Scene:
