@@ -86,6 +86,8 @@ def _of_a_private(site: PrivateSite) -> tuple[int, list[str]]:
 
     with blamed_on(UNREADABLE_DATA):
         rows = open_rows(site.config.source, site.settings, site.spelling)
+    if not count_rows(rows):
+        raise Fault(UNREADABLE_DATA, f"{site.config.source} has no sample with a label.")
     for doubt in rows.doubts() if isinstance(rows, RowTable) else ():
         raise FpinError(
             f"A private node cannot let some rows decide how others are read. {doubt} in the "

@@ -157,3 +157,10 @@ def test_one_sample_of_an_array_cannot_turn_the_labels_or_stop_the_node(x, y):
     np.savez("b.npz", x=[*inputs, [x] * 3], y=[*labels, y])
     schema = agree([open_store("a.npz", Settings()).manifest])
     assert read("b.npz", schema)[0] == read("a.npz", schema)[0] != {}
+
+
+def test_a_private_node_with_no_samples_does_not_join():
+    with pytest.raises(FpinError, match="has no sample with a label"):
+        _check(
+            NodeConfig.parse({"data": saved([], ","), "cost": 1, "epsilon": 3}), Settings(), True
+        )

@@ -19,7 +19,7 @@ from fpin_core.data.encoding.hub import locate
 from fpin_core.data.sources import open_store, pinned
 from tests.e2e.models import PICTURES, TEXT
 
-from processes import environment, flower_simulation, shell
+from processes import environment, shell
 from support import OWN_DATA, books, flags, small, write
 
 TOPICS = {
@@ -48,8 +48,7 @@ def test_a_text_model_classes_words_that_it_was_never_trained_on(fpin):
     write("new.csv", "text", [["A donkey stood in the field"], ["We had pancakes for lunch"]])
     predicted = json.loads(fpin("predict", "run", "new.csv", "--format", "json"))
     assert [row["prediction"] for row in predicted] == ["animal", "food"]
-    with flower_simulation() as env:
-        printed = shell(f"fpin run --link local --out flower {' '.join(options)}", env)
+    printed = shell(f"fpin run --link local --out flower {' '.join(options)}")
     assert "Features: text." in printed
     assert books("flower") == books("run")
 

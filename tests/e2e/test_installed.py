@@ -119,15 +119,18 @@ def test_a_new_app_runs_alike_under_fpin_and_flower(scripts):
 
 @pytest.mark.parametrize("reader", ["researcher", "operator", "owner"])
 def test_the_tutorials_commands_work_as_written(scripts, reader):
-    with flower_simulation(scripts) as env:
-        printed = shell(commands_in(f"docs/tutorial-{reader}.md"), env)
+    printed = shell(commands_in(f"docs/tutorial-{reader}.md"), environment(scripts))
     assert "accuracy" in printed
     assert "Traceback" not in printed
 
 
 def test_the_page_on_paying_works_as_written(scripts):
     assert "Recorded: 2.50 EUR" in shell(commands_in("docs/paying.md"), environment(scripts))
-    assert len(list(Path("statements").iterdir())) == 10
+    paid = {
+        c["account"] for run in Path("runs").iterdir() for c in summary(run)["clients"] if c["paid"]
+    }
+    assert len(paid) > 5
+    assert {page.stem for page in Path("statements").iterdir()} == paid
 
 
 def with_free_ports(script, written):

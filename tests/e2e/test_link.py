@@ -21,6 +21,7 @@ import pytest
 
 from fpin_core.base.errors import FpinError
 from fpin_core.ledger.run_folder import is_running
+from fpin_core.protocol.invitation import Invitation
 from server_app.link import credentials
 from server_app.link.folder import prepare
 from server_app.link.superlink import REFUSAL, in_our_processes
@@ -160,6 +161,13 @@ def test_every_control_and_runtime_route_refuses_another_user(deployment, monkey
     assert status(1)["problems"] == ["These members are not connected: a."]
     Path("disk/link/members/a.pub").unlink()
     assert status(0)["members"] == []
+    with monkeypatch.context() as patch:  # and again while it runs
+        patch.setattr(credentials, "VALID_DAYS", 30)
+        credentials.renew(Path("disk/link"))
+    wait_until(lambda: "The certificate is renewed" in Path("link.log").read_text())
+    wait_until(is_well)
+    assert status(0)["certificate_days"] > 800
+    assert Invitation.read(Path("disk/link/invitation.toml")) == invited
 
 
 @as_root

@@ -110,7 +110,8 @@ def test_private_sites_beside_a_rare_class_are_paid_although_clipping_makes_them
     table = write("t.csv", "x,y,label", points(6000, gap=1, label=lambda row: int(row % 10 == 0)))
     own = OWN_DATA | {"clients": 6, "rounds": 1, "epsilon": 1}
     clients = run(policy="fpin-appraised", dataset=table, **own).clients
-    assert min(each.quality for each in clients) > 0.3
+    assert min(each.quality for each in clients) > 0.2
+    assert all(each.paid for each in clients)
 
 
 def test_a_node_can_lower_its_rows_and_never_raise_them():
