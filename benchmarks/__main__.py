@@ -11,7 +11,7 @@ from fpin_cli.given import assignments
 from fpin_core.base.offline import SWITCHES
 
 NAMES = ("engines", "encoding", "market", "scale", "log", "deployed")
-NAMES += ("labels", "tables", "flips", "privacy", "boosting", "spoiled", "worth")
+NAMES += ("labels", "tables", "flips", "privacy", "boosting", "spoiled", "worth", "classes")
 
 
 def absolute(text: str) -> Path:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -17,7 +17,8 @@ from client_app.privacy import job_prefix
 from client_app.sites import Site
 from fpin_core.base.seeds import derive
 from fpin_core.learning.accounting import Release
-from fpin_core.learning.alone import outputs_alone
+from fpin_core.learning.alone import fits_alone, outputs_alone
+from fpin_core.learning.batches import batches, losses_of, suspects_in
 from fpin_core.learning.learner import Learner
 from fpin_core.learning.objectives import objective_of
 from fpin_core.learning.objectives.objective import Objective
@@ -51,7 +52,7 @@ def train(request: Request, site: Site, content: RecordDict) -> Trained:
         recipe = kind(learner, samples, round, seed, notes, memory.recall(round))
         with np.errstate(invalid="ignore"):  # the server says so if training has diverged
             site.behaviour.work(recipe)
-            loss = learner.objective.losses(learner.logits(samples), samples.labels)
+            loss = losses_of(learner, samples)
     memory.keep(round, recipe.memory)
     scale = (size := site.size_in_training(samples, learner.schema)) / max(len(samples), 1)
     reply = TrainReply.model_construct(
@@ -106,33 +107,45 @@ def train_privately(request: Request, site: Site, content: RecordDict) -> Traine
 def evaluate(request: Request, site: Site, content: RecordDict) -> RecordDict:
     with _learner(EVALUATE, request, site, content) as learner:
         held_out, objective = site.held_out(learner.schema), learner.objective
-        outputs = learner.logits(held_out) if len(held_out) else np.zeros((0, 1))
         counted = site.may_count(held_out, learner.schema) & request.details
+        reply = _scored(request, objective, batches(learner, held_out), counted)
         more: dict[str, Any] = {}
         if request.survey:
             more["survey"] = site.behaviour.tell_survey(_survey(learner, site, request.round))
-        if request.alone and site.trains_alone and len(held_out):
+        if request.alone and site.trains_alone and fits_alone(learner.schema, held_out):
             start = partial(to_weights, content.array_records["notes"])
             own = site.training(learner, 0)
             alone = outputs_alone(learner, start, own, held_out, request.round)
-            more["alone"] = _scored(request, objective, alone, held_out.labels, counted)
-    reply = _scored(request, objective, outputs, held_out.labels, counted)
+            more["alone"] = _scored(request, objective, [(alone, held_out.labels)], counted)
     return pack(reply.model_copy(update=more))
 
 
 def _scored(
-    request: Request, objective: Objective, outputs: Floats, labels: np.ndarray, counted: np.ndarray
+    request: Request,
+    objective: Objective,
+    found: Iterable[tuple[Floats, np.ndarray]],
+    counted: np.ndarray,
 ) -> EvaluateReply:
-    tally = (
-        objective.tally(outputs[counted], labels[counted], coarse=True) if counted.any() else None
-    )
-    are_classes = labels.dtype.kind != "f"
+    """`found` has the outputs and the labels, a batch at a time."""
+    done, correct, loss = 0, 0, 0.0
+
+    def to_count() -> Iterator[tuple[Floats, np.ndarray]]:
+        nonlocal done, correct, loss
+        for outputs, labels in found:
+            correct += int((objective.answers(outputs) == labels).sum()) * (
+                labels.dtype.kind != "f"
+            )
+            loss += float(objective.losses(outputs, labels).sum())
+            rows, done = counted[done:][: len(labels)], done + len(labels)
+            yield from [(outputs[rows], labels[rows])] * bool(rows.any())
+
+    tally = objective.tally_of_batches(to_count()) if counted.any() else [*to_count()]
     return EvaluateReply(
         token=request.token,
         round=request.round,
-        samples=len(labels),
-        correct=int((objective.answers(outputs) == labels).sum()) * are_classes,
-        loss_sum=float(objective.losses(outputs, labels).sum()),
+        samples=done,
+        correct=correct,
+        loss_sum=loss,
         details=Details.of(tally) if isinstance(tally, Tally) else None,
         errors=tally if isinstance(tally, Errors) else None,
         survey=None,
@@ -140,13 +153,8 @@ def _scored(
 
 
 def _survey(learner: Learner, site: Site, round: int) -> Survey:
-    samples, objective = site.training(learner, round), learner.objective
-    outputs = learner.logits(samples)
-    return Survey(
-        samples=len(samples),
-        noise_rate=objective.suspects(outputs, samples.labels).noise_rate,
-        disagreements=int(objective.disagreements(outputs, samples.labels).sum()),
-    )
+    found, disagreements = suspects_in(learner, samples := site.training(learner, round))
+    return Survey(samples=len(samples), noise_rate=found.noise_rate, disagreements=disagreements)
 
 
 @contextmanager

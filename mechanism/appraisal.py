@@ -3,7 +3,7 @@
 import numpy as np
 
 from mechanism.arrays import Floats, Indices
-from mechanism.labels import softmax
+from mechanism.labels import one_hot, softmax
 
 
 def appraise(change: Floats, labels: Indices) -> float:
@@ -13,7 +13,7 @@ def appraise(change: Floats, labels: Indices) -> float:
     so a class that the client lacks hardly counts. Scaling the change does not alter it.
     """
     votes = votes_of(change)
-    votes, truth = votes - votes.mean(axis=0), _centred(np.eye(change.shape[1])[labels])
+    votes, truth = votes - votes.mean(axis=0), _centred(one_hot(labels, change.shape[1]))
     lengths, spreads = np.linalg.norm(votes, axis=0), np.linalg.norm(truth, axis=0)
     agreement = lengths @ (votes * truth).sum(axis=0)
     return float(agreement / max(lengths**2 @ spreads, 1e-12))

@@ -7,6 +7,7 @@ import numpy as np
 from mechanism.arrays import Floats, Indices
 
 HIGHEST_NOISE_RATE = 0.95
+MANY_CLASSES = 1000  # past these, nothing is fitted for each class or for each pair of them
 _SHARPNESSES = np.geomspace(1 / 16, 64, 61)
 
 
@@ -14,6 +15,10 @@ def softmax(logits: Floats) -> Floats:
     exponentials: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
     exponentials /= exponentials.sum(axis=1, keepdims=True)
     return exponentials
+
+
+def one_hot(labels: Indices, classes: int) -> Floats:
+    return np.asarray(labels[:, None] == np.arange(classes), float)
 
 
 def losses(logits: Floats, labels: Indices) -> Floats:

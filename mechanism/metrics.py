@@ -1,7 +1,7 @@
 """How good a classifier is. A metric is a function of a `Tally`, and tallies add up."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,16 +28,32 @@ class Tally:
     @classmethod
     def of(cls, logits: Floats, labels: Indices, *, coarse: bool = False) -> Self:
         """A `coarse` one rounds the scores, so that it stays small however many samples it has."""
-        scores = softmax(logits)
-        if coarse:
-            with np.errstate(divide="ignore"):
-                scores = np.rint(np.log(scores / (1 - scores)) / STEP).clip(-STEPS, STEPS)
+        scores = _steps(softmax(logits)) if coarse else softmax(logits)
         ranks = [_by_score(each, labels == n, labels != n) for n, each in enumerate(scores.T)]
         pairs = zip(labels.tolist(), logits.argmax(axis=1).tolist(), strict=True)
         return cls(float(losses(logits, labels).sum()), Counter(pairs), ranks)
 
     @classmethod
+    def of_batches(cls, batches: Iterable[tuple[Floats, Indices]], classes: int) -> Self:
+        """A coarse one, from logits and labels of which only one batch is held at a time."""
+        steps, loss, confusion = 2 * STEPS + 1, 0.0, Counter[tuple[int, int]]()
+        own, every = np.zeros((2, classes * steps), np.int32)
+        for logits, labels in batches:
+            cells = _steps(softmax(logits)).astype(np.intp) + np.arange(classes) * steps + STEPS
+            every += np.bincount(cells.ravel(), minlength=len(every))
+            np.add.at(own, cells[np.arange(len(labels)), labels], 1)
+            loss += float(losses(logits, labels).sum())
+            confusion.update(zip(labels.tolist(), logits.argmax(axis=1).tolist(), strict=True))
+        ranks = [
+            np.array([np.flatnonzero(seen) - STEPS, ours[seen > 0], (seen - ours)[seen > 0]], float)
+            for ours, seen in zip(own.reshape(-1, steps), every.reshape(-1, steps), strict=True)
+        ]
+        return cls(loss, confusion, ranks)
+
+    @classmethod
     def merged(cls, tallies: Sequence["Tally"]) -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
         by_class = zip(*(tally.ranks for tally in tallies if tally.ranks), strict=True)
         return cls(
             sum(tally.loss_sum for tally in tallies),
@@ -68,6 +84,12 @@ class Tally:
             Counter({(true, commonest): count for true, count in counts.items()}),
             [np.array([[0], [count], [total - count]]) for count in counts.values()],
         )
+
+
+def _steps(chances: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        steps = np.rint(np.log(chances / (1 - chances)) / STEP)
+    return np.asarray(np.nan_to_num(steps, copy=False).clip(-STEPS, STEPS))
 
 
 def _by_score(scores: Floats, positives: np.ndarray, negatives: np.ndarray) -> Floats:

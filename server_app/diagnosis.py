@@ -4,7 +4,7 @@ import numpy as np
 
 from fpin_core.base.seeds import generator
 from fpin_core.data.store import Samples
-from fpin_core.learning.learner import Learner
+from fpin_core.learning.learner import Learner, samples_at_once
 from mechanism.arrays import Floats
 from mechanism.calibration import FEWEST_RARE, best_threshold, reliability
 from mechanism.labels import softmax
@@ -17,7 +17,9 @@ MOST_POINTS, MOST_PASSES = 2000, 200_000  # in a plot, and of one sample to weig
 def diagnose(
     learner: Learner, test: Samples, validation: Samples | None, round: int
 ) -> Diagnostics:
-    """Of the model that the `learner` holds."""
+    """Of the model that the `learner` holds, on at most one batch of the test samples."""
+    if len(test) > (most := samples_at_once(learner.schema)):
+        test = test.take(generator(0, "diagnosis").permutation(len(test))[:most])
     objective, outputs = learner.objective, np.nan_to_num(learner.logits(test))
     found = Diagnostics(round=round, metric=objective.headline)
     order = generator(0, "diagnosis").permutation(len(test))

@@ -21,7 +21,8 @@ from fpin_core.data.schema import Manifest, Schema
 from fpin_core.data.sources import open_as_it_is, open_for
 from fpin_core.data.store import Samples
 from fpin_core.learning.alone import takes_trees
-from fpin_core.learning.learner import Learner, learner_for
+from fpin_core.learning.batches import tally_of
+from fpin_core.learning.learner import Learner, learner_for, samples_at_once
 from fpin_core.learning.model_file import read_model
 from fpin_core.learning.table_model import plan_in
 from fpin_core.learning.weights import Weights
@@ -107,7 +108,7 @@ def examine(
 def _carried(earlier: Earlier, learner: Learner, test: Samples | None) -> dict[str, Any]:
     """The `learner` holds its model, which is scored on this run's test samples."""
     objective = learner.objective
-    scores = test and objective.scores([objective.tally(learner.logits(test), test.labels)])
+    scores = test and objective.scores([tally_of(learner, test)])
     metrics = scores.metrics.model_dump(exclude={"confusion", "recall"}) if scores else None
     return {"model": earlier.model_sha256, "valuations": earlier.valuations, "metrics": metrics}
 
@@ -185,7 +186,7 @@ def _validation(
     if policy.hidden_validation and test is not None:
         if takes_trees(schema):
             count = max(count, min(len(test) // 3, TABLE_VALIDATION))
-        count = min(count, max(len(test) // 2, 1))
+        count = min(count, max(len(test) // 2, 1), 2 * samples_at_once(schema))
         seed = holders.hidden_seed()
     tuning = FINE_TUNING_SAMPLES if settings.fine_tune_epochs else 0
     count = settings.validation_samples or count or tuning

@@ -17,6 +17,7 @@ from fpin_core.data.findings import refuse_problems
 from fpin_core.data.reading import Reading
 from fpin_core.data.schema import Schema
 from fpin_core.data.sources import pinned
+from fpin_core.learning.alone import fits_alone
 from fpin_core.learning.model_file import read_model
 from fpin_core.ledger.endings import record_ending
 from fpin_core.ledger.entries import AFTER, Round
@@ -149,6 +150,8 @@ def _weigh_alternatives(grid: Grid, holders: Environment, strategy: PaidFederati
     round, federation = strategy.ledger.last_round().round, strategy.federation
     wanted, known = holders.settings.alternatives, read_alternatives(holders.out, round)
     if not round or wanted == "none" or (known and not (wanted == "all" and known.left_out)):
+        return
+    if federation.test and not fits_alone(federation.learner.schema, federation.test):
         return
     try:
         found = on_the_server(federation, round)

@@ -16,6 +16,7 @@ from fpin_cli.output import table
 from fpin_core.base.errors import FpinError, unknown
 from fpin_core.base.files import write_whole
 from fpin_core.data.readers.sheets import to_csv
+from fpin_core.learning.batches import suspects_in
 from fpin_core.learning.learner import Learner
 from fpin_core.ledger.ledger import FILE_NAME as LEDGER
 
@@ -39,7 +40,7 @@ def labels(args: Namespace) -> None:
     if slips:
         raise FpinError(f"{slips[0]} Put that right first, as the file is about to be rewritten.")
     samples = site.training(learner, round)
-    found = learner.objective.suspects(learner.logits(samples), samples.labels)
+    found, _ = suspects_in(learner, samples)
     order = np.argsort(-found.chances, kind="stable")
 
     def written(label: Any, digits: int = 7) -> str | float:

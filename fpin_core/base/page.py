@@ -27,7 +27,7 @@ h1 { margin-bottom: 0 } h2 { margin: 2.2rem 0 .3rem; font-size: 1.2rem }
 .cards { grid-template-columns: repeat(auto-fill, minmax(165px, 1fr)) }
 .tiles div, .cards div { background: #f2f5f8; border-radius: 6px; padding: .6rem .8rem }
 .tiles b { display: block; font-size: 1.6rem }
-img { width: 100% } .charts img { max-width: 540px } .cards img { image-rendering: pixelated }
+img { width: 100% } .charts.model img { max-width: 540px } .cards img { image-rendering: pixelated }
 .scroll { max-height: 36rem; overflow: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: .25rem .6rem;

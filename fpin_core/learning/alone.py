@@ -15,6 +15,7 @@ from mechanism.arrays import Floats
 
 FEWEST_STEPS = 10  # in a round; a few samples fill one batch, and would hardly be learnt
 MOST_CELLS = 10**8  # that the trees are shown, as scikit-learn holds them in memory
+MOST_OUTPUTS = 2**24  # test samples × classes
 _STOPS_EARLY = 10_000  # rows, past which scikit-learn sets some of each class aside
 
 
@@ -22,6 +23,11 @@ def takes_trees(schema: Schema) -> bool:
     """Whoever holds a table would use boosted trees. Others would train the run's kind of model."""
     is_encoded = any(column.kind in ENCODED for column in schema.columns)
     return bool(schema.used) and not is_encoded
+
+
+def fits_alone(schema: Schema, test: Samples | None) -> bool:
+    """Whether there are test samples, and all of their outputs can be held."""
+    return 0 < len(test or ()) * schema.outputs <= MOST_OUTPUTS
 
 
 def outputs_alone(

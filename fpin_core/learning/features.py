@@ -25,12 +25,15 @@ def last_layer_inputs(model: nn.Module) -> Iterator[list[Tensor]]:
 
 
 def remapped(model: nn.Module, weights: Weights, matrix: np.ndarray, shifts: np.ndarray) -> Weights:
-    """With the last linear layer's outputs times `matrix`, plus `shifts`, if that layer fits."""
+    """With the last linear layer's outputs times `matrix`, plus `shifts`, if that layer fits.
+
+    The `matrix` may be a single number.
+    """
     layers = [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
     parts = {"weight": 0, "bias": shifts}
     added = {f"{layer}.{part}".lstrip("."): parts[part] for layer in layers[-1:] for part in parts}
-    fitting = [name for name in added if name in weights and len(weights[name]) == len(matrix)]
+    fitting = [name for name in added if name in weights and len(weights[name]) == len(shifts)]
     return weights | {
-        name: (matrix.T @ weights[name] + added[name]).astype(weights[name].dtype)
+        name: (np.dot(matrix.T, weights[name]) + added[name]).astype(weights[name].dtype)
         for name in fitting
     }

@@ -27,6 +27,7 @@ from fpin_core.learning.weights import Weights
 from mechanism.arrays import Floats
 
 RESIDENT_BYTES = 2**29  # a client with more than this is read from disk a batch at a time
+MOST_OUTPUTS = 2**21  # samples × classes that are worked on at once, which is 16 MiB
 _INFERENCE_BATCH, _TABLE_BATCH = 128, 1024
 TABLE_STEPS = 32  # in an epoch. With more, large sites that differ would pull their models apart
 _TRAINING_PASSES = 3  # a backward pass costs about two forward ones
@@ -135,11 +136,12 @@ class Learner:
 
     def score(self, samples: Samples) -> tuple[int, float]:
         """How many of `samples` the model gets right, and the sum of its losses."""
-        if not len(samples):
-            return 0, 0.0
-        logits = self.logits(samples)
-        correct = ~self.objective.disagreements(logits, samples.labels)
-        return int(correct.sum()), float(self.objective.losses(logits, samples.labels).sum())
+        correct, loss, size = 0, 0.0, samples_at_once(self.schema)
+        for start in range(0, len(samples), size):
+            logits = self.logits(batch := samples.take(slice(start, start + size)))
+            correct += int((~self.objective.disagreements(logits, batch.labels)).sum())
+            loss += float(self.objective.losses(logits, batch.labels).sum())
+        return correct, loss
 
     def inputs(self, samples: Samples, positions: slice | np.ndarray) -> Tensor:
         stored = torch.from_numpy(samples.read(positions)).to(self.device)
@@ -250,6 +252,10 @@ class Learner:
         if self.settings.precision == "float32":
             return nullcontext()
         return torch.autocast(self.device.type, torch.bfloat16)
+
+
+def samples_at_once(schema: Schema) -> int:
+    return MOST_OUTPUTS // schema.outputs
 
 
 def _shortened(slopes: list[Tensor], longest: float | None) -> list[Tensor]:

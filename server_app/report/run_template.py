@@ -2,7 +2,7 @@
 
 TEMPLATE = """
 {% macro pictures(section) %}
-<div class="charts">
+<div class="charts {{ section }}">
 {% for name, source in charts.get(section, {}).items() %}
 <img alt="{{ name }}" src="{{ source }}">
 {% endfor %}

@@ -9,6 +9,7 @@ from flwr.app import ArrayRecord, Message
 from flwr.common import log
 
 from fpin_core.base.money import UNIT
+from fpin_core.learning.batches import tally_of
 from fpin_core.learning.objectives.classes import Classes
 from fpin_core.learning.objectives.objective import Objective
 from fpin_core.learning.weights import Weights
@@ -97,7 +98,7 @@ def _scores(
     for place, weights in enumerate(models[: len(test)]):
         share = test.take(slice(place, None, len(models)))
         federation.learner.load(weights)
-        tallies.append(objective.tally(federation.learner.logits(share), share.labels))
+        tallies.append(tally_of(federation.learner, share))
     return objective.scores(tallies) if tallies else None
 
 

@@ -1,7 +1,7 @@
 """Labels that are classes. A model gives one logit for each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from fpin_core.learning.objectives.objective import Objective, Suspects
 from fpin_core.ledger.scores import Scores
 from mechanism import appraisal, calibration, metrics, worth
 from mechanism.arrays import Floats, Indices
-from mechanism.labels import best_sharpness, losses, softmax
+from mechanism.labels import best_sharpness, losses, one_hot, softmax
 from mechanism.metrics import Tally
 
 if TYPE_CHECKING:
@@ -49,6 +49,9 @@ class Classes(Objective):
     def tally(self, outputs: Floats, labels: Indices, coarse: bool = False) -> Tally:
         return Tally.of(outputs, labels, coarse=coarse)
 
+    def tally_of_batches(self, batches: Iterable[tuple[Floats, Indices]]) -> Tally:
+        return Tally.of_batches(batches, len(self.names))
+
     def scores(self, tallies: Sequence[Tally]) -> Scores:
         return Scores.of(Tally.merged(tallies), self.names)
 
@@ -60,7 +63,7 @@ class Classes(Objective):
 
     def errors(self, outputs: Floats, labels: Indices) -> Floats:
         chances = softmax(best_sharpness(outputs, labels) * outputs)
-        return np.asarray(np.eye(len(self.names))[labels] - chances)
+        return np.asarray(one_hot(labels, len(self.names)) - chances)
 
     def agreement(self, change: Floats, labels: Indices) -> float:
         return appraisal.appraise(change, labels)
@@ -72,7 +75,7 @@ class Classes(Objective):
             if len(self.names) > 2 and len(labels) >= _ENOUGH_TO_WEIGH:
                 weights = appraisal.own_mix(outputs, labels)
             outputs = appraisal.with_shares(outputs, labels, weights)
-        return worth.strength(softmax(outputs), np.eye(len(self.names))[labels], weights)
+        return worth.strength(softmax(outputs), one_hot(labels, len(self.names)), weights)
 
     def disagreements(self, outputs: Floats, labels: Indices) -> np.ndarray:
         return np.asarray(self.answers(outputs) != labels)

@@ -1,7 +1,7 @@
 """All that depends on whether labels are classes or amounts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,11 @@ class Objective(ABC):
     @abstractmethod
     def tally(self, outputs: Floats, labels: np.ndarray, coarse: bool = False) -> Tally | Errors:
         """A `coarse` one stays small, however many samples it has."""
+
+    def tally_of_batches(self, batches: Iterable[tuple[Floats, np.ndarray]]) -> Tally | Errors:
+        """A coarse one."""
+        outputs, labels = map(np.concatenate, zip(*batches, strict=True))
+        return self.tally(outputs, labels, coarse=True)
 
     @abstractmethod
     def scores(self, tallies: Sequence[Any]) -> Scores: ...

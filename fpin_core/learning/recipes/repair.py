@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from fpin_core.learning.batches import batches
 from fpin_core.learning.recipes.recipe import Recipe
-from mechanism.labels import softmax, sure_labels
+from mechanism.arrays import Floats
+from mechanism.labels import MANY_CLASSES, softmax, sure_labels
 from mechanism.mistakes import probable_classes
 
 CONFIDENCE = 0.9
+MOST_TARGETS = 2**24  # samples × classes
 
 
 class Repair(Recipe):
@@ -16,8 +19,16 @@ class Repair(Recipe):
     """
 
     def targets(self) -> np.ndarray:
-        outputs = self.learner.logits(self.samples)
-        return self.learner.objective.repaired(outputs, self.samples.labels)
+        """Where the probabilities would fill the memory, each sample takes its likeliest class."""
+        classes = len(self.learner.schema.classes)
+        if classes > MANY_CLASSES:
+            return self.samples.labels
+        found = (self.repaired(*batch) for batch in batches(self.learner, self.samples))
+        is_large = classes * len(self.samples) > MOST_TARGETS
+        return np.concatenate([each.argmax(axis=1) if is_large else each for each in found])
+
+    def repaired(self, outputs: Floats, labels: np.ndarray) -> np.ndarray:
+        return self.learner.objective.repaired(outputs, labels)
 
 
 class GuidedRepair(Repair):
@@ -28,15 +39,16 @@ class GuidedRepair(Repair):
     same way look like hard cases.
     """
 
-    def targets(self) -> np.ndarray:
+    def repaired(self, outputs: Floats, labels: np.ndarray) -> np.ndarray:
         schema = self.learner.schema
         if schema.uneven or schema.outputs <= 2:
-            return super().targets()
-        chances = softmax(float(self.notes["sharpness"]) * self.learner.logits(self.samples))
-        found = probable_classes(chances, self.samples.labels, self.notes["mistaken_for"])
-        return super().targets() if found is None else found
+            return super().repaired(outputs, labels)
+        chances = softmax(float(self.notes["sharpness"]) * outputs)
+        found = probable_classes(chances, labels, self.notes["mistaken_for"])
+        return super().repaired(outputs, labels) if found is None else found
 
 
 class PseudoLabel(Recipe):
     def targets(self) -> np.ndarray:
-        return sure_labels(self.learner.logits(self.samples), self.samples.labels, CONFIDENCE)
+        found = batches(self.learner, self.samples)
+        return np.concatenate([sure_labels(*batch, CONFIDENCE) for batch in found])

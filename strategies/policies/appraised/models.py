@@ -9,7 +9,7 @@ import numpy as np
 from fpin_core.base.errors import FpinError
 from fpin_core.learning.features import remapped
 from fpin_core.learning.weights import Weights, average
-from mechanism.labels import best_sharpness
+from mechanism.labels import MANY_CLASSES, best_sharpness
 from mechanism.mistakes import remap
 from mechanism.ranks import auc
 from strategies.policies.appraised.checks import Inspector
@@ -65,15 +65,19 @@ class Models:
         inspector, model = self.inspector, self.inspector.learner.model
         logits, labels = inspector.logits(weights), inspector.labels
         factor, shifts = inspector.objective.calibration(logits, labels)
-        best = factor * np.eye(len(shifts)), shifts, inspector.loss(factor * logits + shifts)
+        best = np.array(factor), shifts, inspector.loss(factor * logits + shifts)
         if len(shifts) > 1 and not inspector.learner.plan:
             # Under SGD the shifts would flatter an early model, and end the run too soon.
             best = *best[:2], inspector.loss(best_sharpness(logits, labels) * logits)
-        if len(shifts) > 1 and (found := remap(logits, labels)) and found[1] < best[2]:
+        if (
+            1 < len(shifts) <= MANY_CLASSES
+            and (found := remap(logits, labels))
+            and found[1] < best[2]
+        ):
             best = found[0], 0 * shifts, found[1]
         matrix, shifts, loss = best
         corrected = remapped(model, weights, matrix, shifts)
-        took = np.allclose(inspector.logits(corrected), logits @ matrix + shifts, 1e-2, 1e-2)
+        took = np.allclose(inspector.logits(corrected), np.dot(logits, matrix) + shifts, 1e-2, 1e-2)
         return (corrected, loss) if took else (weights, inspector.loss(factor * logits))
 
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, model_validator
 from fpin_core.learning.weights import Share, Weights
 from fpin_core.ledger.entries import APPRAISAL, SHARE, Valuation
 from mechanism import appraisal, deliveries, mistakes
-from mechanism.labels import best_sharpness
+from mechanism.labels import MANY_CLASSES, best_sharpness
 from strategies.aggregators import ClippedMean
 from strategies.policies.appraised.checks import OVERSIZED, REPLAYED, UNTRAINED, Delivery, Inspector
 from strategies.policies.appraised.members import Member, keep_outputs, revalue
@@ -90,7 +90,7 @@ class FpinAppraised(WithMomentum):
         return "guided-repair" if self._is_appraised(account) else "first-job"
 
     def notes(self, round: int, account: str) -> Weights:
-        if not self._is_appraised(account) or self._of_amounts:
+        if not self._is_appraised(account) or not self._seeks_mistakes:
             return {}
         usual = mistakes.mistaken_for(self.arrays[_CONFUSIONS])
         return {"sharpness": np.array(self.state.sharpness), "mistaken_for": usual}
@@ -166,6 +166,10 @@ class FpinAppraised(WithMomentum):
     @property
     def _of_amounts(self) -> bool:
         return self.setup.learner.schema.amount is not None
+
+    @property
+    def _seeks_mistakes(self) -> bool:
+        return 0 < len(self.setup.learner.schema.classes) <= MANY_CLASSES
 
     @property
     def _is_late(self) -> bool:
@@ -245,7 +249,7 @@ class FpinAppraised(WithMomentum):
             if not self._is_late:
                 measures[SHARE] = max(member.worth / member.rows, 1 / BY_QUALITY)
             found[each.account] = Assessment(refusal, measures)
-            if not self._of_amounts:
+            if self._seeks_mistakes:
                 seen = mistakes.confusion(appraisal.votes_of(each.logits - before), labels)
                 doubt = 0 if refusal else 1.1 - member.appraisal
                 self.arrays[_CONFUSIONS] = self.arrays.get(_CONFUSIONS, 0) + doubt * seen
