@@ -10,7 +10,7 @@ from benchmarks.measure import environment, measure
 from fpin_cli.output import print_rows
 from server_app.report.summary import summary_of
 
-ROWS, ROUNDS = 90_000, 3
+ROWS, ROUNDS = 90_000, 5
 
 
 def main(args: Namespace) -> None:

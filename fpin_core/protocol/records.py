@@ -11,9 +11,11 @@ import numpy as np
 from flwr.app import Array, ArrayRecord
 
 from fpin_core.learning.weights import Weights
+from fpin_core.protocol.litter import count_bytes
 
 
 def to_record(weights: Weights) -> ArrayRecord:
+    count_bytes(sum(each.nbytes for each in weights.values()))
     return ArrayRecord({name: _to_array(array) for name, array in weights.items()})
 
 
@@ -23,6 +25,7 @@ def to_weights(record: ArrayRecord) -> Weights:
 
 def decode(data: bytes) -> np.ndarray:
     """Judges the bytes by their own header, never unpickles, and never allocates more than them."""
+    count_bytes(len(data))
     start = 10 + int.from_bytes(data[8:10], "little")
     shape, fortran, dtype = _parse_header(data[:start])
     values = np.frombuffer(data, dtype, offset=start)

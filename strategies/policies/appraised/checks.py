@@ -42,7 +42,7 @@ _FIRST, _OWN = "first/", "own/"
 
 @dataclass(frozen=True)
 class Delivery:
-    """`change` is a sketch, and `length` the whole's. `logits` are for the validation samples.
+    """`change` is a sketch, and `length` the whole's. `outputs` are for the validation samples.
 
     `balanced` says that the change to the last matrix has no independent noise in it.
     """
@@ -52,7 +52,12 @@ class Delivery:
     balanced: bool
     change: Floats
     length: float
-    logits: Floats
+    outputs: np.ndarray
+
+    @property
+    def logits(self) -> Floats:
+        """They are kept in float32, as the model gave them: a round has many deliveries."""
+        return self.outputs.astype(np.float64)
 
 
 class Inspector:
@@ -93,7 +98,7 @@ class Inspector:
             any(deliveries.is_balanced(weights[name] - start[name]) for name in last),
             self._sketch(weights) - self._sketch(start),
             squared_distance(start, weights, trainable) ** 0.5,
-            self.logits(weights),
+            self.logits(weights).astype(np.float32),
         )
 
     def publish(self, model: Weights, arrays: Weights) -> None:

@@ -1,0 +1,21 @@
+import gc
+import tracemalloc
+
+import numpy as np
+from flwr.app import RecordDict
+
+from fpin_core.protocol.records import to_record
+
+
+def test_the_models_of_past_rounds_do_not_pile_up():
+    model = {"weight": np.zeros(2**22, np.uint8)}
+    gc.disable()  # as it all but is, in a command
+    tracemalloc.start()
+    try:
+        for _ in range(16):
+            assert RecordDict({"model": to_record(model)}).array_records
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 6 * 2**22
