@@ -5,15 +5,16 @@ hundreds of rounds' models pile up.
 """
 
 import gc
+import time
 
-MOST_BYTES = 2**24
-_since_last = 0
+MOST_BYTES, MOST_OF_THE_TIME = 2**24, 0.02
+_bytes, _not_before = 0, 0.0
 
 
 def count_bytes(more: int) -> None:
     """Call it for each model that goes into a record or comes out of one."""
-    global _since_last
-    _since_last += more
-    if _since_last > MOST_BYTES:
-        _since_last = 0
+    global _bytes, _not_before
+    _bytes += more
+    if _bytes > MOST_BYTES and (began := time.monotonic()) > _not_before:
         gc.collect()
+        _bytes, _not_before = 0, began + (time.monotonic() - began) / MOST_OF_THE_TIME

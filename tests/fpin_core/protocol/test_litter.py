@@ -4,10 +4,13 @@ import tracemalloc
 import numpy as np
 from flwr.app import RecordDict
 
+from fpin_core.protocol import litter
 from fpin_core.protocol.records import to_record
 
 
-def test_the_models_of_past_rounds_do_not_pile_up():
+def test_the_models_of_past_rounds_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(litter, "MOST_OF_THE_TIME", np.inf)
+    monkeypatch.setattr(litter, "_not_before", 0)
     model = {"weight": np.zeros(2**22, np.uint8)}
     gc.disable()  # as it all but is, in a command
     tracemalloc.start()
