@@ -33,6 +33,8 @@ from support import ledger
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user, or a small disk")
 NOBODY = 65534
 MARKET = ["--set=policy=fedavg", "--set=min-nodes=2", "--set=alternatives=none"]
+# A kill can lose a message on its way to a node, and the round then waits for its deadline.
+MARKET += ["--set=bid-deadline=45", "--set=train-deadline=45"]
 
 
 class Proxy(socketserver.BaseRequestHandler):
