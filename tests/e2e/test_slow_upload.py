@@ -15,7 +15,7 @@ from nodes import Node
 from processes import environment, free_ports, listens, shell, started, wait_until
 from support import ledger
 
-DEADLINE = 50  # seconds, in which two nodes must start torch on a busy machine
+DEADLINE = 80  # seconds, in which two nodes must start torch on a busy machine
 
 
 @contextmanager
