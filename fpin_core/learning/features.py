@@ -16,6 +16,15 @@ def last_layer(model: nn.Module) -> nn.Linear:
     return layers[-1]
 
 
+def head_of(model: nn.Module) -> str:
+    """The name of the last linear layer's matrix, if nothing outside that layer trains."""
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
+    if layers and {*map(id, trained.values())} == {*map(id, layers[-1].parameters())}:
+        return next((name for name, each in trained.items() if each is layers[-1].weight), "")
+    return ""
+
+
 @contextmanager
 def last_layer_inputs(model: nn.Module) -> Iterator[list[Tensor]]:
     """A list to which each forward pass in the block adds its batch's features."""

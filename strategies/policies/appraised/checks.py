@@ -26,6 +26,7 @@ SIMILARITIES_KEPT = 64  # several rounds' worth, so that one round's winners do 
 
 # Each of these can cost a winner its pay, so each lies far from what honest work gives.
 LEAST_NOVELTY = 1e-3  # of a change. A replay leaves only float32's rounding unexplained
+ROUNDING = 3e-7  # of the model's length, at most. A tiny site's honest steps can be under 0.1% new
 LEAST_LENGTH = 1e-3  # of the usual. The smallest site's change is far longer
 MOST_LENGTH = 10  # times the usual. A large site may pass it, so the model must also be worse
 MOST_GROWTH = 2  # of the usual length in a round, or one round's winners could raise it at will
@@ -153,6 +154,7 @@ class Inspector:
         )
         more_to_learn = self.loss(before) > LEAST_LOSS
         errors = self.objective.errors(before, self.labels)
+        rounding = ROUNDING * float(np.linalg.norm(self._sketch(start)))
         for place, each in enumerate(jobs):
             new = self._new_part(each, jobs[:place], arrays)
             size, similarity = float(np.linalg.norm(each.change)), similarities[each.account]
@@ -161,9 +163,10 @@ class Inspector:
             gain = deliveries.gain(each.logits - before, errors)
             block, refusal = new[: self._block.size].reshape(self._block.shape), None
             masked = block.any() and not (each.balanced or deliveries.looks_trained([block]))
+            replayed = novelty < LEAST_NOVELTY and novelty * size <= rounding
             if more_to_learn and (not each.trained or length < LEAST_LENGTH):
                 refusal = UNTRAINED
-            elif more_to_learn and (novelty < LEAST_NOVELTY or masked):
+            elif more_to_learn and (replayed or masked):
                 refusal = REPLAYED
             elif length > MOST_LENGTH and size > first_length and self._worse(each, before):
                 refusal = OVERSIZED

@@ -35,14 +35,16 @@ class Models:
     def keep(self, role: Role, weights: Weights) -> None:
         self.arrays.update({f"{role}/{name}": array for name, array in weights.items()})
 
-    def advance(self, working: Weights, lowest_loss: float) -> tuple[float, float]:
+    def advance(self, working: Weights, lowest_loss: float, memory: float) -> tuple[float, float]:
         """Take a round's new model. Returns its validation loss, and its merit in steps.
 
+        The running mean has the weight `memory`, beside 1 for the new model.
         With two classes, the loss under SGD creeps down for long after their order is settled, so
         the merit is then the AUC. The table model's does not.
         """
         self.keep("working", working)
-        self.keep("smooth", smooth := average([(working, 1), (self.get("smooth") or working, 1)]))
+        smooth = average([(working, 1), (self.get("smooth") or working, memory)])
+        self.keep("smooth", smooth)
         candidate, loss = self._corrected(smooth)
         if loss < lowest_loss:
             self.keep("best", candidate)

@@ -17,6 +17,7 @@ from mechanism import appraisal, deliveries, mistakes
 from mechanism.labels import MANY_CLASSES, best_sharpness
 from strategies.aggregators import ClippedMean
 from strategies.policies.appraised.checks import OVERSIZED, REPLAYED, UNTRAINED, Delivery, Inspector
+from strategies.policies.appraised.head import FEW_SITES, MEMORY, Head
 from strategies.policies.appraised.members import Member, keep_outputs, revalue
 from strategies.policies.appraised.models import Models, has_stalled
 from strategies.policies.appraised.prices import BY_QUALITY, Prices
@@ -46,6 +47,7 @@ class FpinAppraised(WithMomentum):
         merits: list[float] = []  # of each new model, on the validation samples
         lowest_loss: float | None = None
         sharpness: float = 1.0  # that calibrates the working model
+        steps: int = 0  # that a head has taken since its first
         latecomers: list[str] = []  # appraised in this round, after the model had moved on
         inherited: bool = False  # the best model is still the trained one that the run began with
         contested: bool = False  # new rows have been trained on since
@@ -65,12 +67,18 @@ class FpinAppraised(WithMomentum):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.inspector = Inspector(setup)
+        self._head = Head.of(self.inspector)
         self.models.check_room()
         self.state.members = {each.account: Member.returning(each) for each in setup.carried}
 
     @property
     def models(self) -> Models:
         return Models(self.arrays, self.inspector)
+
+    @property
+    def head(self) -> Head | None:
+        many = sum(each.quality > 0 for each in self.state.members.values()) > FEW_SITES
+        return self._head if many else None
 
     def offer(self, call: CallForBids) -> Offer:
         """Of those who bid within their price, the seats go by turn."""
@@ -127,7 +135,7 @@ class FpinAppraised(WithMomentum):
         return int(np.quantile(rows, 0.5, weights=rows, method="inverted_cdf"))
 
     def refine(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
-        weights, state = super().refine(start, average, updates), self.state
+        weights, state = self._step(start, average, updates), self.state
         if any(state.members[u.account].owed_a_turn for u in updates) and not state.inherited:
             state.lowest_loss, state.merits = np.inf, []  # no earlier model has their rows
         elif state.inherited and state.lowest_loss and not state.contested and self._has_new_rows:
@@ -196,12 +204,20 @@ class FpinAppraised(WithMomentum):
             self.models.keep("best", start)
             self.state.inherited = True
 
+    def _step(self, start: Weights, average: Weights, updates: Sequence[Update]) -> Weights:
+        if (head := self.head) and not self._is_late:
+            return head.first_step(start, average)
+        if head:
+            average = head.step(start, average, updates, self.state.steps)
+            self.state.steps += 1
+        return super().refine(start, average, updates)
+
     def _take(self, weights: Weights) -> None:
         state = self.state
         if not self._of_amounts:
             state.sharpness = best_sharpness(self.inspector.logits(weights), self.inspector.labels)
         lowest = np.inf if state.lowest_loss is None else state.lowest_loss
-        loss, merit = self.models.advance(weights, lowest)
+        loss, merit = self.models.advance(weights, lowest, MEMORY if self.head else 1)
         state.lowest_loss, state.merits = min(loss, lowest), [*state.merits, merit]
         state.inherited &= loss >= lowest
 
