@@ -115,8 +115,8 @@ def bid_for(request: Request, site: Site) -> BidReply:
         site.bid(request) if size else None,
         site.commitment() if request.commit else "",
     )
-    private = bool(site.privacy)
-    return BidReply(**dict(held), bid=bid, samples=size, commitment=commitment, private=private)
+    about: dict[str, Any] = {"private": bool(site.privacy), "stands": site.has_a_fixed_price}
+    return BidReply(**dict(held), bid=bid, samples=size, commitment=commitment, **about)
 
 
 @app.query("settle")

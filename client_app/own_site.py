@@ -50,6 +50,7 @@ class OwnSite(Site):
             raise Fault(NO_ENCODER, f"{cause} Name a copy of it in the node setting encoder.")
         self.settings = settings.changed(own)
         self.book, self.trains_alone = ReceiptBook(self.folder), config.train_alone
+        self.has_a_fixed_price = not config.cost_function
 
     @cached_property
     def store(self) -> Store:  # type: ignore[override]
@@ -61,9 +62,9 @@ class OwnSite(Site):
     def acknowledge(self, request: Request) -> Acknowledgement:
         """Receipts are kept with their proofs, or not at all."""
         run, account, checker = request.run, request.account, ProofChecker(self.book, request)
-        before = len(self.book.of(run, account)) if request.receipts else 0
+        before = self.book.count(run, account) if request.receipts else 0
         log_now = checker.take()
-        held = self.book.keep(run, account, [])
+        held = self.book.count(run, account)
         keep_results(self.book, request, [r for r in request.receipts if before < r.number <= held])
         return Acknowledgement(
             token=request.token,

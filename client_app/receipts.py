@@ -51,6 +51,10 @@ class ReceiptBook:
         with self.open(write=True) as db:
             return keep_receipts(db, run, account, receipts)
 
+    def count(self, run: str, account: str) -> int:
+        with self.open() as db:
+            return keep_receipts(db, run, account, ())
+
     def of(self, run: str, account: str) -> list[Receipt]:
         with self.open() as db:
             query = "SELECT * FROM receipts WHERE run = ? AND account = ? ORDER BY number"

@@ -57,7 +57,7 @@ class Site(ABC):
     folder: Path
     book: ReceiptBook
     behaviour = Behaviour()
-    trains_alone = False
+    trains_alone = has_a_fixed_price = False
     privacy: Privacy | None = None
 
     @classmethod

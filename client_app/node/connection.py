@@ -2,11 +2,12 @@
 
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -18,6 +19,7 @@ from fpin_core.base.files import write_whole
 from fpin_core.protocol import flower_private as flower
 from fpin_core.protocol.flower_private import fleet_pb2
 from fpin_core.protocol.invitation import Invitation
+from fpin_core.protocol.polling import HELD
 
 MOST_AHEAD, MOST_BEHIND = 4, 240  # seconds; the link refuses a clock 5 s fast or 305 s slow
 HEARTBEAT = 30  # seconds, of which the link allows two. Three beats are sent in each
@@ -59,8 +61,21 @@ def by_way_of(invitation: Invitation) -> str:
     return f" through the proxy {proxy.rpartition('@')[2]}" if proxy and used else ""
 
 
+class Holding:
+    """Asks the link to hold empty polls. Flower's own link does not, which its answer shows."""
+
+    is_granted = False
+
+    def intercept(self, context: Any, call_next: Callable[[Any], httpx.Response]) -> httpx.Response:
+        context.request.headers[HELD] = "1"
+        response = call_next(context)
+        self.is_granted |= HELD in response.headers
+        return response
+
+
 class Connection:
-    def __init__(self, client: flower.FleetHttpClient, node_id: int) -> None:
+    def __init__(self, client: flower.FleetHttpClient, node_id: int, holding: Holding) -> None:
+        self.holding = holding
         self._client, self._node, self.node_id = client, flower.Node(node_id=node_id), node_id
 
     def poll(self) -> Delivery | None:
@@ -121,12 +136,6 @@ class Connection:
             client.ConfirmMessageReceived, node, about.run_id
         )(about.reply_to_message_id)
 
-    def beat(self) -> bool:
-        request = flower.heartbeat_pb2.SendNodeHeartbeatRequest(
-            node=self._node, heartbeat_interval=HEARTBEAT
-        )
-        return self._client.SendNodeHeartbeat(request).success
-
     def leave(self) -> None:
         self._client.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=self.node_id))
 
@@ -151,16 +160,18 @@ def connected(
     interceptors = (
         flower.RuntimeVersionHttpInterceptor(component_name="SuperNode"),
         flower.NodeAuthHttpInterceptor(key, key.public_key()),
+        holding := Holding(),
     )
     with flower.FleetHttpClient.from_server_address(
         invitation.address, False, invitation.certificate.encode(), interceptors
     ) as client:
-        connection, ended = _join(client, key, folder / NODE_ID), Event()
+        connection = Connection(client, _join(client, key, folder / NODE_ID), holding)
+        ended = Event()
 
         def keep_beating() -> None:
             while not ended.wait(HEARTBEAT / 3):
                 with suppress(httpx.HTTPError, RuntimeError):  # the latter if the client is closed
-                    connection.beat()
+                    _beat(client, connection.node_id)
 
         Thread(target=keep_beating, daemon=True).start()
         try:
@@ -174,10 +185,11 @@ def connected(
             ended.set()
 
 
-def _join(
-    client: flower.FleetHttpClient, key: ec.EllipticCurvePrivateKey, last_id: Path
-) -> Connection:
-    """The link lists a killed node for a minute, and refuses its key. Its id still works."""
+def _join(client: flower.FleetHttpClient, key: ec.EllipticCurvePrivateKey, last_id: Path) -> int:
+    """Returns the node's id. The link lists a killed node for a minute, and refuses its key.
+
+    Its last id still works then.
+    """
     public = flower.public_key_to_bytes(key.public_key())
     request = fleet_pb2.ActivateNodeRequest(public_key=public, heartbeat_interval=HEARTBEAT)
     try:
@@ -186,9 +198,16 @@ def _join(
         if error.response.status_code in (401, 404, 502, 503, 504):
             raise
         with suppress(OSError, ValueError, httpx.HTTPStatusError):
-            if (connection := Connection(client, int(last_id.read_text()))).beat():
-                return connection
+            if _beat(client, node_id := int(last_id.read_text())):
+                return node_id
         raise NotAdmitted from None
     with suppress(OSError):
         write_whole(last_id, f"{node_id}\n")
-    return Connection(client, node_id)
+    return int(node_id)
+
+
+def _beat(client: flower.FleetHttpClient, node_id: int) -> bool:
+    request = flower.heartbeat_pb2.SendNodeHeartbeatRequest(
+        node=flower.Node(node_id=node_id), heartbeat_interval=HEARTBEAT
+    )
+    return client.SendNodeHeartbeat(request).success

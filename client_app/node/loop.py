@@ -109,7 +109,8 @@ class _Node:
             if self._in_hand:
                 self._finish(self._in_hand, connection, dispatcher)
                 last_heard = time.monotonic()
-            time.sleep(pause(time.monotonic() - last_heard, took))
+            if not connection.holding.is_granted:
+                time.sleep(pause(time.monotonic() - last_heard, took))
 
     def _keep(self, delivery: Delivery) -> Delivery:
         with suppress(OSError):

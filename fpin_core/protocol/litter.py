@@ -7,7 +7,7 @@ hundreds of rounds' models pile up.
 import gc
 import time
 
-MOST_BYTES, MOST_OF_THE_TIME = 2**24, 0.02
+MOST_BYTES, MOST_OF_THE_TIME = 2**22, 0.02
 _bytes, _not_before = 0, 0.0
 
 

@@ -154,13 +154,14 @@ class Claims(Reply):
 
 
 class BidReply(Acknowledgement):
-    """`bid` is in millionths, or None to sit the round out."""
+    """`bid` is in millionths, or None to sit the round out. If it `stands`, it is for later too."""
 
     bid: Annotated[int, Field(ge=0, le=to_millionths(LARGEST_BID))] | None
     samples: Count
     privacy_spent: bool = False
     commitment: Hash = ""
     private: bool = False
+    stands: bool = False
 
 
 class TrainReply(Reply):

@@ -1,6 +1,8 @@
 """How long to wait before asking a link again. Polls compete there with the awaited work."""
 
 QUICKEST, SLOWEST = 0.1, 2.0  # seconds
+HELD = "fpin-held"  # a header: the node asks for an empty poll to be held, and `fpin link` agrees
+LONGEST_HOLD = 20  # seconds. Flower's client gives up after 30, and most proxies after 60
 
 
 def pause(waited: float, last_took: float) -> float:

@@ -4,6 +4,7 @@ Flower's control and runtime APIs have no login, and can admit nodes and run cod
 answer only a socket of the link's own user. Nodes log in, and may reach their routes as anyone.
 """
 
+import gc
 import os
 import socket
 import sys
@@ -18,6 +19,8 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from fpin_core.protocol import flower_private as flower
+from server_app.link.doorbell import Doorbell
+from server_app.link.traffic import for_many_nodes
 
 Address = tuple[str, int]
 REFUSAL = b"Only the user that runs the link may do this."
@@ -71,8 +74,11 @@ class Guarded(HttpToolsProtocol):
 
 if __name__ == "__main__":
     superlink, config = flower.superlink_from_flags()
+    superlink.user_middleware = for_many_nodes(superlink.user_middleware)
+    gc.freeze()
+    gc.set_threshold(10_000)
     uvicorn.run(
-        superlink,
+        Doorbell(superlink),
         host="127.0.0.1",
         port=config.port,
         ssl_keyfile=config.ssl_keyfile,
@@ -80,4 +86,5 @@ if __name__ == "__main__":
         http=Guarded,
         ws="none",  # a WebSocket would be handed past the guard
         access_log=False,
+        timeout_graceful_shutdown=1,  # held polls would not end by themselves
     )

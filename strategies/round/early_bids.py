@@ -16,7 +16,7 @@ from strategies.transport.waiting import replies_to
 class EarlyBids:
     """A winner's rides on its model, and the others are asked beside it.
 
-    No policy sees one before its round. A member whose bid is not here by then is asked as usual.
+    No policy sees one before its round. A member whose bid has failed is asked again as usual.
     """
 
     def __init__(self, settings: MarketSettings, sender: Sender) -> None:
@@ -41,10 +41,11 @@ class EarlyBids:
     def take(self, grid: Grid) -> dict[str, BidReply]:
         """Called as each round begins. No bid stands for longer than `bid-deadline`."""
         replies, question, now = self._replies, self._question, time.monotonic()
-        self._quick = now - self._began <= self._settings.bid_deadline
+        left = self._settings.bid_deadline - (now - self._began)
+        self._quick = left >= 0
         self._replies, self._question, self._began = {}, None, now
         if question:
-            here = replies_to(grid, question.messages, 0, self._sender.roster)
+            here = replies_to(grid, question.messages, max(left, 0), self._sender.roster)
             for answer in question.answers(here):
                 with suppress(Unusable):
                     replies[answer.account] = answer.body(BidReply)

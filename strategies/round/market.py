@@ -29,6 +29,7 @@ from strategies.policy import Policy, rules_of
 from strategies.round.admissions import Admissions
 from strategies.round.early_bids import EarlyBids
 from strategies.round.outbox import Outbox
+from strategies.round.standing_bids import StandingBids
 from strategies.round.suspensions import Suspensions
 from strategies.transport.broadcast import EXHAUSTED, REMOVED, Answer, Broadcast, Sender
 from strategies.transport.replies import Unusable
@@ -48,6 +49,7 @@ class Market:
         self.suspensions, self.outbox = Suspensions(ledger), Outbox(ledger, sender)
         self.early, self._answering = EarlyBids(settings, sender), set[str]()
         self.admissions, self._closing = Admissions(ledger, sender.roster), ""
+        self._standing = StandingBids(settings)
 
     def available(self, spent: int) -> int | None:
         budget = self.settings.budget
@@ -83,12 +85,14 @@ class Market:
         labels = {account: each.label for account, each in members.items() if account not in known}
         about = labels, absences, self.admissions.take_new()
         self.ledger.record_awards(auction.terms, auction.bids, auction.awards, *about)
+        self._standing.end(award.account for award in auction.awards)
         return auction
 
     def ask_early(self, grid: Grid, others: Mapping[str, Member], round: int) -> None:
         """While `round`'s winners train. Whoever failed to answer last time is asked later."""
         if self.early.wanted_in(round):
-            able = {account: others[account] for account in others if account in self._answering}
+            wanted = self._answering - self._left_in_peace().keys()
+            able = {account: each for account, each in others.items() if account in wanted}
             self.early.ask(grid, self._call_for_bids(able, round + 1))
 
     def _bids(
@@ -101,8 +105,11 @@ class Market:
                 was = {a: cause for _, a, cause in self.ledger.absences(round - 1) if cause != AWAY}
                 others = members.keys() - {bid.account for bid in kept}
                 return kept, {account: was.get(account, NEWLY_CONNECTED) for account in others}
-        bids, causes, self._answering = [], {}, set()
-        for account, reply in self._replies(grid, members, round, early):
+        stand = {a: bid for a, bid in self._left_in_peace().items() if a in members}
+        asked = {account: each for account, each in members.items() if account not in stand}
+        bids = [bid._replace(round=round) for bid in stand.values()]
+        causes, self._answering = {}, set(stand)
+        for account, reply in self._replies(grid, asked, round, early):
             try:
                 bids.append(self._bid_in(reply, account, round))
             except Unusable as reason:
@@ -110,6 +117,11 @@ class Market:
                 if str(reason) not in (DECLINED, NO_SAMPLES, EXHAUSTED):
                     log(WARNING, "Round %d: no bid from %s: %s", round, name, reason)
         return sorted(bids), causes
+
+    def _left_in_peace(self) -> dict[str, Bid]:
+        """The bids that still stand, of the members that are due no receipt."""
+        standing = self._standing.now()
+        return {account: bid for account, bid in standing.items() if not self.outbox.owes(account)}
 
     def _replies(
         self, grid: Grid, members: Mapping[str, Member], round: int, early: Mapping[str, BidReply]
@@ -123,6 +135,7 @@ class Market:
         broadcast = Broadcast(self.sender, BID, round, self.settings.bid_deadline)
         classes = self.policy.setup.learner.schema.classes
         strangers = self.admissions.strangers_among(members)
+        self._standing.end(members)
         for account, member in members.items():
             due = self.outbox.for_bid(account)
             broadcast.ask(account, member, classes=classes, commit=account in strangers, **due)
@@ -140,7 +153,10 @@ class Market:
             raise Unusable(DECLINED if reply.samples else NO_SAMPLES)
         self.admissions.admit(Admission(account, reply.samples, reply.commitment, reply.private))
         counted = max(reply.bid, to_millionths(self.settings.min_bid))
-        return Bid(round, account, counted, reply.samples, 0.0, 0, AUCTION)
+        bid = Bid(round, account, counted, reply.samples, 0.0, 0, AUCTION)
+        if reply.stands:
+            self._standing.keep(bid)
+        return bid
 
     def call(self, round: int, bids: Sequence[Bid]) -> CallForBids:
         active = [bid for bid in bids if bid.standing != SUSPENDED]

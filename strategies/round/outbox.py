@@ -37,6 +37,10 @@ class Outbox:
             if not payment.failure:  # so it has accepted the checkpoint in its order
                 del self._sizes.get(payment.account, [])[:-1]
 
+    def owes(self, account: str) -> bool:
+        """Whether its node lacks a receipt, or has seen more than the books hold."""
+        return self._issued[account] > self._held[account] or account in self._astray
+
     def for_bid(self, account: str, awards: Iterable[int] = ()) -> dict[str, Any]:
         """As fields of a request, with proof of the `awards` of those rounds."""
         receipts = self._receipts_due(account)

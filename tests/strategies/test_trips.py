@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from fpin_core.ledger.verify import first_difference
 from fpin_core.protocol import joining
 from fpin_core.protocol.flower_private import get_all_nested_objects
 from fpin_core.protocol.messages import BID, TRAIN
+from strategies.round import standing_bids
 from strategies.round.early_bids import EarlyBids
 
 from nodes import Node, NodeGrid, deploy, on
@@ -69,24 +71,68 @@ def test_a_bid_that_has_waited_too_long_is_asked_for_again(monkeypatch):
         return take(early, grid)
 
     monkeypatch.setattr(EarlyBids, "take", after_a_long_round)
-    grid = deploy([Node(n) for n in range(3)], **QUICK)
+    grid = deploy([priced_by_round(n) for n in range(3)], **QUICK)
     assert asked_for_bids(grid) == {1: 3, 2: 3, 3: 1 + 3, 4: 3, 5: 1}
 
 
 def test_standing_bids_are_renewed_early_only_when_they_end():
-    grid = deploy([Node(n) for n in range(3)], **QUICK, bid_every=2)
+    grid = deploy([priced_by_round(n) for n in range(3)], **QUICK, bid_every=2)
     assert asked_for_bids(grid) == {1: 3, 3: 1, 5: 1}
+
+
+def test_a_fixed_price_is_asked_once_and_changes_nothing_in_the_books():
+    nodes = [Node(n) for n in range(6)]
+    assert asked_for_bids(deploy(nodes, **QUICK)) == {1: 6, 2: 2}
+    assert first_difference(ledger()) is None
+    for node in nodes:
+        assert node.receipts() == ledger().receipts(node.account)
+        assert len(status_of(node.folder).runs[-1].results) == 5
+    deploy(nodes, out="slow", **MARKET, bid_deadline=1e-9)
+    assert ledger().payments() == ledger("slow").payments()
+    assert all(ledger().bids(n) == ledger("slow").bids(n) for n in range(1, 6))
+
+
+def test_a_new_price_counts_after_a_job_or_once_the_old_one_has_stood_its_time(monkeypatch):
+    nodes, clock = [Node(n) for n in range(4)], SimpleNamespace(now=0)
+    monkeypatch.setattr(standing_bids, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def change(entry):
+        if entry.round == 1:
+            nodes[0].config["cost"], nodes[3].config["cost"] = 1.1, 0.5
+        clock.now += QUICK["bid_deadline"] * (entry.round == 3)
+
+    deploy(nodes, on_round=change, **QUICK)
+    bids = {n: [b.bid for r in range(1, 6) for b in ledger().bids(r) if b.account == node.account]
+            for n, node in enumerate(nodes)}  # fmt: skip
+    assert bids[0] == [1_000_000] + [1_100_000] * 4
+    assert bids[3] == [1_750_000] * 3 + [500_000] * 2
+    assert not any(each.failure for each in ledger().payments())
+
+
+def test_a_former_winner_gets_its_receipt_though_its_bid_stands():
+    nodes, held = [Node(n) for n in range(6)], []
+
+    def look(entry):
+        settled = [each for each in ledger().payments() if each.round < entry.round - 1]
+        held.append(sum(len(node.receipts()) for node in nodes) >= len(settled))
+
+    deploy(nodes, on_round=look, **QUICK | {"policy": "fedavg", "rounds": 7})
+    assert held == [True] * 7
+    assert len({each.account for each in ledger().payments()}) > 3
 
 
 def test_a_price_that_fails_costs_no_winner_its_pay_and_a_lost_early_bid_costs_no_round():
     Path("failing.py").write_text("def cost(round, samples):\n    return 1 / (round != 3)\n")
     nodes = [Node(0, **{"cost": None, "cost-function": f"{Path('failing.py').absolute()}:cost"})]
-    nodes += [Node(1), Node(2)]
+    Path("dear.py").write_text("def cost(round, samples):\n    return 1.5\n")
+    dear = {"cost": None, "cost-function": f"{Path('dear.py').absolute()}:cost"}
+    nodes += [Node(1), Node(2, **dear)]
     lost = []
     nodes[2].tamper = on(
-        BID, lambda m, r: [r] if lost or m.metadata.group_id != "4" else lost.append(m) or []
+        BID, lambda m, r: [r] if lost or m.metadata.group_id != "3" else lost.append(m) or []
     )
-    deploy(nodes, **QUICK)
+    deploy(nodes, **QUICK | {"bid_deadline": 3})
+    assert lost
     assert [receipt.round for receipt in nodes[0].receipts() if not receipt.failure] == [1, 2, 4, 5]
     assert ledger().absences() == [(3, nodes[0].account, "its node settings are wrong")]
 
