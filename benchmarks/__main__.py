@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 from fpin_cli.given import assignments
 from fpin_core.base.offline import SWITCHES
 
-NAMES = ("engines", "encoding", "market", "scale", "log", "deployed")
+NAMES = ("engines", "encoding", "market", "scale", "log", "deployed", "crowd", "rounds", "starting")
 NAMES += ("labels", "tables", "flips", "privacy", "boosting", "spoiled", "worth", "classes")
+NAMES += ("table_steps",)
 
 
 def absolute(text: str) -> Path:
@@ -24,11 +25,11 @@ parser.add_argument("--data-dir", type=os.path.abspath, help="holds CIFAR-10")
 parser.add_argument("--datasets", nargs="+", default=["digits", "cifar10"], help="for engines")
 parser.add_argument("--device", default="cpu", help="for engines and encoding")
 parser.add_argument("--texts", type=os.path.abspath, help="for encoding: a CSV of text and label")
-parser.add_argument("--pictures", type=absolute, help="for encoding: a folder for each class")
+parser.add_argument("--pictures", type=absolute, help="for encoding and rounds: a folder")
 results = "for labels: the folder of `fpin reproduce plus`, whose runs it reuses"
 parser.add_argument("--results", type=absolute, help=results)
 parser.add_argument("--set", action="append", default=[], help="for flips, privacy and the tables")
-parser.add_argument("--tables", type=absolute, help="for boosting, spoiled and worth: CSV files")
+parser.add_argument("--tables", type=absolute, help="the public tables, and banking77/")
 args = parser.parse_args()
 if strangers := set(args.names) - set(NAMES):
     parser.error(f"no benchmark named {strangers.pop()}")

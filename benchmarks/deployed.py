@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks.engines import HERE, export_model
+from benchmarks.growth import ROUNDS, Growth
 from benchmarks.measure import environment, free_port, running, wait_for_port
 from deploy.prepare import prepare
 from fpin_cli.output import print_rows
@@ -20,8 +21,8 @@ from fpin_core.config.settings import Settings
 from fpin_core.data.agreement import agree
 from fpin_core.data.sources import open_store
 
-STOCK_ROUNDS, OWN_ROUNDS = 6, 30  # the first is left out, as nodes load the app in it
-IDLE_SECONDS = 60
+STOCK_ROUNDS, IDLE_SECONDS = 5, 40
+MARKET = {"min-nodes": 4, "winners": 2}
 NODES = "abcd"
 
 Environment = dict[str, str]
@@ -30,18 +31,21 @@ Environment = dict[str, str]
 def main(args: Namespace) -> None:
     with _stock_federation(root := Path("stock").absolute()) as env:
         seconds = {"stock FedAvg, stock link and nodes": _stock(root, env)}
-        seconds["fpin, stock link and nodes"] = _ours(root, env, "fpin", STOCK_ROUNDS)
+        short = MARKET | {"rounds": STOCK_ROUNDS}
+        seconds["fpin, stock link and nodes"] = round_time(root, env, "fpin", short)
     with _own_federation(root := Path("own").absolute()) as (env, node):
-        link = str(root / "link")
-        seconds["fpin, fpin link and fpin node"] = _ours(root, env, link, OWN_ROUNDS)
+        long, growth = MARKET | {"rounds": ROUNDS}, Growth()
+        took = round_time(root, env, root / "link", long, growth.look)
+        seconds["fpin, fpin link and fpin node"] = took
         idle = _idle_share(node)
     stock = next(iter(seconds.values()))
     rows = [(name, each, stock / each) for name, each in seconds.items()]
     print_rows(["app", "seconds a round", "speed-up"], rows)
     print(f"An idle fpin node uses {idle:.2%} of a core.")
+    growth.show()
 
 
-def _prepared(root: Path) -> tuple[Environment, int, int]:
+def prepared(root: Path) -> tuple[Environment, int, int]:
     """Every process gets one thread."""
     port, private = free_port(), free_port()
     prepare(root, ["--address=127.0.0.1", f"--port={port}", f"--link-port={private}"])
@@ -50,7 +54,7 @@ def _prepared(root: Path) -> tuple[Environment, int, int]:
 
 @contextmanager
 def _stock_federation(root: Path) -> Iterator[Environment]:
-    (env, port, private), link = _prepared(root), root / "link"
+    (env, port, private), link = prepared(root), root / "link"
     with ExitStack() as stack:
         command = f"""flower-superlink --port {private} --ssl-ca-certfile {link}/ca.crt
             --ssl-certfile {link}/link.crt --ssl-keyfile {link}/link.key --enable-supernode-auth
@@ -69,7 +73,7 @@ def _stock_federation(root: Path) -> Iterator[Environment]:
 
 @contextmanager
 def _own_federation(root: Path) -> Iterator[tuple[Environment, psutil.Process]]:
-    env, _, private = _prepared(root)
+    env, _, private = prepared(root)
     with ExitStack() as stack:
         stack.enter_context(running(["fpin", "link", root / "link"], env))
         wait_for_port(private)
@@ -89,22 +93,30 @@ def _stock(root: Path, env: Environment) -> float:
     return float(np.diff([each["time"] for each in history]).mean())
 
 
-def _ours(root: Path, env: Environment, link: str, rounds: int) -> float:
-    out, ends = root / "run", {}
-    market = f"policy=fedavg min-nodes=4 winners=2 rounds={rounds} alternatives=none"
-    options = [f"--set={each}" for each in [*market.split(), f"test-data={root}/link/test.npz"]]
+def round_time(
+    root: Path,
+    env: Environment,
+    link: object,
+    market: dict[str, int],
+    on_round: Callable[[int], None] = lambda _: None,
+) -> float:
+    """The mean, by when each model is saved. The first is left out, as nodes load the app in it."""
+    out, ends = root / "run", []
+    values = {"policy": "fedavg", "alternatives": "none", "test-data": root / "link/test.npz"}
+    options = [f"--set={key}={value}" for key, value in (values | market).items()]
     with running(["fpin", "run", "--link", link, "--out", out, *options], env) as operator:
         while operator.poll() is None:
-            for model in out.glob("models/*.pt"):
-                ends.setdefault(model.name, time.time())
-            time.sleep(0.05)
-    if operator.returncode or len(ends) != rounds + 1:
+            if (out / f"models/round-{len(ends) + 1:06d}.pt").exists():
+                ends.append(time.time())
+                on_round(len(ends))
+            time.sleep(0.02)
+    if operator.returncode or len(ends) != market["rounds"]:
         raise RuntimeError(Path("running.log").read_text()[-3000:])
-    return float(np.diff(list(ends.values())[1:]).mean())
+    return float(np.diff(ends).mean())
 
 
 def _idle_share(node: psutil.Process) -> float:
-    """With its worker, over the minute after a run."""
+    """With its worker, just after a run."""
 
     def used() -> float:
         return sum(sum(each.cpu_times()[:2]) for each in [node, *node.children(recursive=True)])

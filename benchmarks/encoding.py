@@ -1,10 +1,11 @@
-"""Filling an empty cache with vectors, beside a plain float32 `transformers` loop."""
+"""Filling an empty cache with vectors, beside a plain `transformers` loop and two other engines."""
 
 import os
 import shutil
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.peers import peers_of
 from fpin_cli.output import print_rows
 from fpin_core.base.machine import cores
 from fpin_core.config.settings import Settings
@@ -36,13 +38,15 @@ def main(args: Namespace) -> None:
     if args.texts:
         items, labels = pl.read_csv(args.texts).get_columns()[:2]
         settings = {"encoder": TEXT, "text-columns": "item", "device": args.device}
-        rows += _race("text", items.to_list(), labels.to_list(), _plain_texts, settings)
+        loops = {"plain loop": _plain_texts, **(peers_of(TEXT) if args.device == "cpu" else {})}
+        rows += _race("text", items.to_list(), labels.to_list(), loops, settings)
     if args.pictures:
         files = sorted(args.pictures.glob("*/*"))
         files = [files[n] for n in np.random.default_rng(0).permutation(len(files))[:MOST_PICTURES]]
         settings = {"encoder": PICTURES, "picture-column": "item", "device": args.device}
         labels = [file.parent.name for file in files]
-        rows += _race("pictures", list(map(str, files)), labels, _plain_pictures, settings)
+        loops = {"plain loop": _plain_pictures}
+        rows += _race("pictures", list(map(str, files)), labels, loops, settings)
     if rows:
         print_rows(["", "way", "a second", "speed-up", "accuracy, %"], rows)
     else:
@@ -50,16 +54,20 @@ def main(args: Namespace) -> None:
 
 
 def _race(
-    kind: str, items: list[str], labels: list[str], plain: Loop, values: dict[str, str]
+    kind: str, items: list[str], labels: list[str], loops: dict[str, Loop], values: dict[str, str]
 ) -> list[list[object]]:
     """Each time includes loading the model. The first call pays for the imports."""
     pl.DataFrame({"item": items, "label": labels}).write_csv("table.csv")
     torch.set_num_threads(cores())
-    plain(items[:2], values["device"])
-    began = time.perf_counter()
-    vectors = plain(items, values["device"])
-    slow = time.perf_counter() - began
-    rows = [[kind, "plain loop", len(items) / slow, 1.0, _accuracy(vectors, labels)]]
+    rows, slow = [], 0.0
+    for way, loop in loops.items():
+        loop(items[:2], values["device"])
+        began = time.perf_counter()
+        vectors = loop(items, values["device"])
+        took = time.perf_counter() - began
+        slow = slow or took
+        rows.append([kind, way, len(items) / took, slow / took, _accuracy(vectors, labels)])
+    import_module("sentence_transformers")
     for precision in ("auto", "float32"):
         shutil.rmtree("cache", ignore_errors=True)
         settings = Settings.parse({**values, "encoder-precision": precision})
