@@ -76,7 +76,7 @@ class Privacy:
                 uniform = ((int.from_bytes(self.secret(COUNT)[:8]) >> 12) + 0.5) / 2**52
                 noised = NormalDist(count(), release.noise).inv_cdf(uniform)
                 size = max(round(noised), math.ceil(release.noise))
-                self._record(db, COUNT, release, size)
+                self._record(db, {COUNT: release}, size)
         return int(size)
 
     def standing(self) -> Standing:
@@ -92,7 +92,7 @@ class Privacy:
                 if self._standing(db).used_up:
                     raise Fault(PRIVACY_SPENT, "The privacy budget is used up.")
                 release = job_release(*self.budget)
-                self._record(db, name, release, answer := train(release, self.secret(name)))
+                self._record(db, {name: release}, answer := train(release, self.secret(name)))
         return bytes(answer)
 
     def charge(self, prefixes: Sequence[str]) -> None:
@@ -103,10 +103,7 @@ class Privacy:
                 self._remember(db, dict.fromkeys(lost, job_release(*self.budget)), "its receipts")
 
     def _remember(self, db: sqlite3.Connection, lost: Mapping[str, Any], source: object) -> None:
-        rows = [(name, *release, _LOST) for name, release in lost.items()]
-        db.executemany("INSERT INTO releases VALUES (?, ?, ?, ?, ?)", rows)
-        db.execute("DELETE FROM standing")
-        self._standing(db)
+        self._record(db, lost, _LOST)
         text = "%s had lost %d releases that %s can show. They count as spent."
         log(WARNING, text, self.folder / FILE_NAME, len(lost), source)
 
@@ -124,9 +121,10 @@ class Privacy:
         return Copy(budget=(*self.budget,), releases=releases, size=_answer(db, COUNT))
 
     def _record(
-        self, db: sqlite3.Connection, name: str, release: Release, answer: int | bytes
+        self, db: sqlite3.Connection, releases: Mapping[str, Any], answer: int | bytes
     ) -> None:
-        db.execute("INSERT INTO releases VALUES (?, ?, ?, ?, ?)", [name, *release, answer])
+        rows = [(name, *release, answer) for name, release in releases.items()]
+        db.executemany("INSERT INTO releases VALUES (?, ?, ?, ?, ?)", rows)
         db.execute("DELETE FROM standing")
         self._standing(db)
 
@@ -155,8 +153,8 @@ class Privacy:
                         db.execute(statement)
                 self._catch_up(db, copies := read_copies(self.folder) if self.durable else {})
                 yield db
-                now = self._copy(db)
-            if self.durable and [*copies.values()] != [now, now]:
+                now = self._copy(db) if self.durable else None
+            if now and [*copies.values()] != [now, now]:
                 write_copies(self.folder, now)
 
 

@@ -79,8 +79,8 @@ class ReceiptBook:
             SELECT c.*, entry, salt, path FROM recoveries JOIN checkpoints AS c USING (run, size)"""
         found: set[Any] = set()
         with self.open() as db:
-            for *signed, entry, salt, path in db.execute(query):
-                checkpoint, proof = Checkpoint(*signed), Proof(entry, salt, json.loads(path))
+            for row in db.execute(query):
+                checkpoint, proof = Checkpoint(*row[:-3]), proof_in(row[-3:])
                 if checkpoint.is_signed and proof.leads_to(checkpoint):
                     paid = itemgetter("account", "round", "amount", "failure")(proof.fields())
                     found.add((checkpoint.run, *paid))

@@ -8,11 +8,10 @@ from logging import INFO
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
 from flwr.common import log
 
-from fpin_core.base.errors import FpinError, printable
-from fpin_core.base.files import is_held, write_whole
+from fpin_core.base.errors import printable
+from fpin_core.base.files import holding, is_held, write_whole
 
 FILE_NAME, _LOCK = "connection.json", "node.lock"
 
@@ -26,11 +25,7 @@ class Presence(NamedTuple):
 @contextmanager
 def only_node_in(folder: Path) -> Iterator[None]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / _LOCK).acquire(timeout=2)
-    except Timeout:
-        raise FpinError(f"A node is running from {folder} already.") from None
-    with held:
+    with holding(folder / _LOCK, 2, f"A node is running from {folder} already."):
         _keep(folder, False, "The node is starting.")
         yield
 

@@ -3,7 +3,6 @@
 import math
 import secrets
 import shlex
-import shutil
 import sqlite3
 import sys
 import time
@@ -19,7 +18,7 @@ import tomli_w
 from fpin.engines.bundle import write_bundle
 from fpin.engines.flower import Link
 from fpin_core.base.errors import FpinError, listed, printable
-from fpin_core.base.files import LITTLE_ROOM, flower_home
+from fpin_core.base.files import flower_home, is_full
 from fpin_core.base.machine import choose_device, cores
 from fpin_core.config.settings import Settings
 from fpin_core.config.settings_file import ORDER, ORDERS
@@ -168,10 +167,10 @@ def _wait_for_room(out: Path, link: Link) -> bool:
     """Returns whether a disk was full."""
     waited = False
     for place in filter(Path.exists, (out, link.home)):
-        if shutil.disk_usage(place).free < LITTLE_ROOM:
+        if is_full(place):
             _notice(f"The disk that holds {place} is full. The run waits until there is room.")
             waited = True
-        while shutil.disk_usage(place).free < LITTLE_ROOM:
+        while is_full(place):
             time.sleep(POLL_SECONDS)
     return waited
 

@@ -1,6 +1,7 @@
 """Where files go, reading them, and writing them so that a crash leaves the old or the new."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -60,6 +61,21 @@ def is_held(lock: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+@contextmanager
+def holding(lock: Path, seconds: float, refusal: str) -> Iterator[None]:
+    """It waits that long for another process to let go."""
+    try:
+        held = FileLock(lock).acquire(timeout=seconds)
+    except Timeout:
+        raise FpinError(refusal) from None
+    with held:
+        yield
+
+
+def is_full(place: Path) -> bool:
+    return shutil.disk_usage(place).free < LITTLE_ROOM
 
 
 def write_whole(path: Path, content: bytes | str, mode: int = 0o666) -> None:

@@ -1,6 +1,5 @@
 """How a link stands, for its operator or a monitor."""
 
-import shutil
 import ssl
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ import psutil
 from pydantic import BaseModel
 
 from fpin_core.base.errors import FpinError, listed
-from fpin_core.base.files import LITTLE_ROOM, is_held
+from fpin_core.base.files import is_full, is_held
 from fpin_core.base.money import to_units
 from fpin_core.base.node_keys import account_of
 from fpin_core.ledger.ledger import Ledger
@@ -134,7 +133,7 @@ def _add_run(health: Health, ledger: Ledger) -> None:
 
 def _running_out(folder: Path, health: Health) -> Iterator[str]:
     for place in [folder, *([health.run.folder] if health.run else [])]:
-        if shutil.disk_usage(place).free < LITTLE_ROOM:
+        if is_full(place):
             yield f"The disk that holds {place} is full."
     if health.certificate_days < RENEWED_WITH and not (folder / "ca.key").exists():
         yield (

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import NoReturn
 
 import httpx
-from filelock import FileLock, Timeout
 
 from fpin_core.base.errors import FpinError, printable
-from fpin_core.base.files import write_whole
+from fpin_core.base.files import holding, write_whole
 from fpin_core.base.offline import loopback_past_any_proxy
 from fpin_core.protocol.flower_private import ControlHttpClient
 from fpin_core.protocol.member_file import MEMBERS
@@ -90,11 +89,7 @@ class _Link:
 
 @contextmanager
 def _only_link_in(folder: Path) -> Iterator[None]:
-    try:
-        held = FileLock(folder / LOCK).acquire(timeout=1)
-    except Timeout:
-        raise FpinError(f"fpin link is running from {folder} already.") from None
-    with held:
+    with holding(folder / LOCK, 1, f"fpin link is running from {folder} already."):
         write_whole(folder / PID, f"{os.getpid()}\n")
         yield
 
