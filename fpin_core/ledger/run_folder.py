@@ -5,14 +5,12 @@ import math
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from fpin_core.base.errors import FpinError
-from fpin_core.base.files import is_held, refuse_file, write_whole
+from fpin_core.base.files import holding, is_held, refuse_file, write_whole
 from fpin_core.base.money import show, to_millionths
 from fpin_core.config.settings import CHANGEABLE, Settings, forbidden_changes
 from fpin_core.config.settings_file import read_toml, to_toml
@@ -80,20 +78,12 @@ def is_running(path: Path) -> bool:
     return is_held(path / _LOCK)
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / _LOCK)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise FpinError(
-            f"Another server is writing to {path}. Stop it first; "
-            "after a SuperLink dies, its ServerApp can live on for a minute."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(path: Path) -> AbstractContextManager[None]:
+    refusal = (
+        f"Another server is writing to {path}. Stop it first; "
+        "after a SuperLink dies, its ServerApp can live on for a minute."
+    )
+    return holding(path / _LOCK, 1, refusal)
 
 
 @contextmanager

@@ -59,6 +59,7 @@ FIELDS = {
     "samples": NOISED,
     "privacy_spent": FIXED,
     "private": FIXED,
+    "stands": FIXED,
     "commitment": SALTED,
     "loss_sum": NOISED,
     "importance": NOISED,

@@ -5,6 +5,7 @@ Its appraisal on the server's samples sets the client's worth, and so its price,
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -67,7 +68,6 @@ class FpinAppraised(WithMomentum):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.inspector = Inspector(setup)
-        self._head = Head.of(self.inspector)
         self.models.check_room()
         self.state.members = {each.account: Member.returning(each) for each in setup.carried}
 
@@ -79,6 +79,10 @@ class FpinAppraised(WithMomentum):
     def head(self) -> Head | None:
         many = sum(each.quality > 0 for each in self.state.members.values()) > FEW_SITES
         return self._head if many else None
+
+    @cached_property
+    def _head(self) -> Head | None:
+        return Head.of(self.inspector)
 
     def offer(self, call: CallForBids) -> Offer:
         """Of those who bid within their price, the seats go by turn."""
