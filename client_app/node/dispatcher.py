@@ -14,7 +14,7 @@ from client_app.node.gate import Gate
 from client_app.node.owner_file import OwnerFile
 from client_app.node.worker import Worker
 from fpin_core.protocol.invitation import Invitation
-from fpin_core.protocol.litter import count_bytes
+from fpin_core.protocol.litter import count_message
 from fpin_core.protocol.messages import UNAPPROVED_CODE, WRONG_NODE_SETTINGS
 
 CODE = "code"  # the folder of approved bundles
@@ -41,8 +41,7 @@ class Dispatcher:
                 self._bundles = dict([*self._bundles.items()][-3:]) | {run_id: Bundle(content)}
         gate.check_code(code := self._bundles[run_id])
         message = fetch()
-        models = message.content.array_records.values()
-        count_bytes(2 * sum(each.count_bytes() for each in models))  # the reply is as large
+        count_message(message.content)
         gate.check_request(message, code)
         context = Context(run_id, message.metadata.dst_node_id, owner.values, RecordDict(), {})
         return self._worker_for(code, owner).answer(message, context, _due(message))

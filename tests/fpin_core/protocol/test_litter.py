@@ -2,7 +2,7 @@ import gc
 import tracemalloc
 
 import numpy as np
-from flwr.app import RecordDict
+from flwr.app import ConfigRecord, RecordDict
 
 from fpin_core.protocol import litter
 from fpin_core.protocol.records import to_record
@@ -22,3 +22,9 @@ def test_the_models_of_past_rounds_do_not_pile_up(monkeypatch):
         tracemalloc.stop()
         gc.enable()
     assert held < 6 * 2**22
+
+
+def test_a_joined_model_counts_too(monkeypatch):
+    monkeypatch.setattr(litter, "count_bytes", (counts := []).append)
+    litter.count_message(RecordDict({"body": ConfigRecord({"model": bytes(1000)})}))
+    assert counts == [2 * (1000 + len("model"))]
