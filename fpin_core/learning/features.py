@@ -10,15 +10,19 @@ from fpin_core.base.errors import FpinError
 from fpin_core.learning.weights import Weights
 
 
+def _linear_layers(model: nn.Module) -> dict[str, nn.Linear]:
+    return {name: each for name, each in model.named_modules() if isinstance(each, nn.Linear)}
+
+
 def last_layer(model: nn.Module) -> nn.Linear:
-    if not (layers := [module for module in model.modules() if isinstance(module, nn.Linear)]):
+    if not (layers := [*_linear_layers(model).values()]):
         raise FpinError("This policy reads the inputs of the last nn.Linear; the model has none.")
     return layers[-1]
 
 
 def head_of(model: nn.Module) -> str:
     """The name of the last linear layer's matrix, if nothing outside that layer trains."""
-    layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    layers = [*_linear_layers(model).values()]
     trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
     if layers and {*map(id, trained.values())} == {*map(id, layers[-1].parameters())}:
         return next((name for name, each in trained.items() if each is layers[-1].weight), "")
@@ -38,7 +42,7 @@ def remapped(model: nn.Module, weights: Weights, matrix: np.ndarray, shifts: np.
 
     The `matrix` may be a single number.
     """
-    layers = [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
+    layers = [*_linear_layers(model)]
     parts = {"weight": 0, "bias": shifts}
     added = {f"{layer}.{part}".lstrip("."): parts[part] for layer in layers[-1:] for part in parts}
     fitting = [name for name in added if name in weights and len(weights[name]) == len(shifts)]
